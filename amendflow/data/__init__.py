@@ -1,0 +1,1 @@
+"""Graphs: built-in data sets, users' tables, splits and propagation."""
