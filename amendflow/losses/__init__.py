@@ -1,0 +1,1 @@
+"""Pure loss functions. Each names its equation in the paper."""

@@ -1,0 +1,49 @@
+"""The student: a plain MLP on a node's features and, optionally, its context."""
+
+from torch import Tensor, nn
+
+from amendflow.arrays import Csr
+from amendflow.config import Config
+from amendflow.models.layers import Dropout, FeatureLinear
+from amendflow.serving.network import Network
+from amendflow.training.tensors import Rows
+
+
+class Student(nn.Module):
+    """Features and context are projected to the hidden width and added, as in the paper's X + X_pe."""
+
+    def __init__(self, rows: Rows, context_channels: int, out_channels: int, config: Config) -> None:
+        super().__init__()
+        # The fewer the nodes, the sooner the features are learnt by heart, and the more of them are dropped.
+        self.features = FeatureLinear(rows, config.hidden, 0.33 * min(2000 / rows.seen, 1.2) ** 0.5)
+        self.context = nn.Linear(context_channels, config.hidden, bias=False)
+        self.hidden = nn.ModuleList(nn.Linear(config.hidden, config.hidden) for _ in range(config.layers - 1))
+        self.head = nn.Linear(config.hidden, out_channels)
+        self.dropout = Dropout(config.dropout)
+        nn.init.normal_(self.context.weight, std=0.5)
+
+    def embed(self, projected: Tensor, context: Tensor | None) -> Tensor:
+        """The last hidden layer, from the output of `features`; `None` stands for a node without edges."""
+        h = (projected if context is None else projected + self.context(context)).relu()
+        for layer in self.hidden:
+            h = layer(self.dropout(h)).relu()
+        return h
+
+    def classify(self, z: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.dropout(z))
+        return logits
+
+    def forward(self, x: Tensor | Csr, context: Tensor | None) -> Tensor:
+        return self.classify(self.embed(self.features(x), context))
+
+    def network(self) -> Network:
+        """The same function in NumPy."""
+        weights = [
+            self.features.weight,
+            self.context.weight.T,
+            *(layer.weight.T for layer in [*self.hidden, self.head]),
+        ]
+        biases = [self.features.offset(), *(layer.bias for layer in [*self.hidden, self.head])]
+        first, context, *later = (weight.detach().cpu().numpy().copy(order="C") for weight in weights)
+        bias, *later_biases = (value.detach().cpu().numpy().copy() for value in biases)
+        return Network(first, context, bias, tuple(zip(later, later_biases, strict=True)))

@@ -1,0 +1,1 @@
+"""The one fit loop, and the batches and tensors that feed it."""
