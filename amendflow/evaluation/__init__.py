@@ -1,0 +1,1 @@
+"""Metrics, calibration, figures and reports."""

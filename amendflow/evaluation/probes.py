@@ -1,0 +1,97 @@
+"""Measurements for the paper's figures that need the trained models at hand."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from amendflow.arrays import Floats, Matrix, Nodes
+from amendflow.config import Config
+from amendflow.data.graph import Role
+from amendflow.evaluation.timing import latencies
+from amendflow.models.inputs import Features, Inputs
+from amendflow.serving.bundle import Bundle
+from amendflow.serving.predictor import Predictor
+from amendflow.stages.distil import Distilled
+from amendflow.stages.prepare import Prepared
+from amendflow.stages.teach import Classifier, features_of
+from amendflow.stages.teaching import Teaching
+from amendflow.training.machine import reproducible
+
+_SCATTERED = 1000
+_MAPPED = 150
+_TIMED = 40
+
+
+def embeddings(data: Prepared, teaching: Teaching, student: Distilled, bundle: Bundle) -> dict[str, Any]:
+    """On test nodes: t-SNE of the student's embeddings, and how its geometry follows its teacher's."""
+    from sklearn.manifold import TSNE
+    from sklearn.metrics import silhouette_score
+
+    nodes = np.random.default_rng(0).permutation(data.labelled(Role.TEST))[:_SCATTERED]
+    y = data.graph.y[nodes]
+    z = student.embed(nodes, student.contexts.as_served(Role.TEST, nodes)).cpu().numpy()
+    points = TSNE(perplexity=min(30, (len(z) - 1) / 3), random_state=0).fit_transform(z)
+    found = {"points": points.round(2).tolist(), "classes": y.tolist(), "silhouette": float(silhouette_score(z, y))}
+    if teaching.exists:
+        order = np.argsort(y[:_MAPPED], kind="stable")
+        found["correlation"] = (
+            correlation_map(teaching.embeddings[0][nodes[order]].astype(float), z[order]).round(2).tolist()
+        )
+    return found
+
+
+def correlation_map(teacher: Floats, student: Floats) -> Floats:
+    """Entry (i, j) correlates node i's similarities to all nodes in the teacher with node j's in the student.
+
+    The two embeddings have no axes in common, so they can only be compared through similarities.
+    """
+    profiles = [np.nan_to_num(np.corrcoef(z - z.mean(axis=0))) for z in (teacher, student)]
+    return np.asarray(np.nan_to_num(np.corrcoef(*profiles)[: len(teacher), len(teacher) :]))
+
+
+def latency(data: Prepared, teaching: Teaching, student: Distilled, bundle: Bundle) -> dict[str, Any]:
+    """The median seconds that the student and the teacher take to classify one test node, on one CPU thread."""
+    graph, predictor = data.graph, Predictor(bundle)
+    nodes = data.labelled(Role.TEST)[:_TIMED]
+    x: Matrix = graph.features[nodes]
+    cases = [
+        (row, graph.adj[[node]].indices.tolist())
+        for row, node in zip(x.toarray() if sp.issparse(x) else x, nodes, strict=True)
+    ]
+    found = {"student": float(np.median(latencies(lambda case: predictor.predict_one(*case), cases, rounds=20)))}
+    config = Config(**bundle.card["config"] | {"device": "cpu", "threads": 1})
+    if teaching.exists and not config.ensemble:
+        with reproducible(config, 1, graph.size):
+            whole = Inputs(features_of(data, config), graph.adj, np.arange(graph.size))
+            model = Classifier(config.teacher, whole.features, len(graph.classes)).eval()
+            model.load_state_dict({name: torch.tensor(value) for name, value in teaching.weights.items()})
+            signals: dict[int, Tensor] = {}
+            seconds = latencies(
+                lambda node: model.infer(_Around(whole, signals, node, model.teacher.reach)), nodes.tolist(), 1
+            )
+        found["teacher"] = float(np.median(seconds))
+    return found
+
+
+class _Around(Inputs):
+    """One node's receptive field. What belongs to single nodes, such as positions, counts as precomputed."""
+
+    def __init__(self, whole: Inputs, signals: dict[int, Tensor], node: int, reach: int) -> None:
+        near = np.array([node])
+        for _ in range(reach):
+            near = np.union1d(near, whole.adj[near].indices)
+        self._whole, self._signals, self._near = whole, signals, near
+        features: Features = replace(whole.features, x=whole.features.x[near], seen=np.arange(len(near)))
+        super().__init__(features, whole.adj[near][:, near], np.searchsorted(near, [node]))
+
+    def structure(self, nodes: Nodes) -> Tensor:
+        return self._whole.structure(self._near[nodes])
+
+    def signal(self, eigenvectors: int) -> Tensor:
+        if eigenvectors not in self._signals:
+            self._signals[eigenvectors] = self._whole.signal(eigenvectors)
+        return self._signals[eigenvectors][self._near]

@@ -1,0 +1,216 @@
+"""Predictions from a bundle, for one node or for a table of them."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from amendflow.arrays import Array, Floats, Frame, Label
+from amendflow.encoding.columns import Column, column_key
+from amendflow.encoding.scaler import ROW_LENGTH
+from amendflow.encoding.values import LARGEST, as_days, as_number, as_text
+from amendflow.errors import InputError
+from amendflow.serving.bundle import Bundle
+from amendflow.serving.network import forward
+
+NodeId = str | int
+
+
+class Prediction:
+    """One node's class."""
+
+    __slots__ = ("_classes", "_odds", "_place")
+
+    def __init__(self, classes: tuple[Label, ...], odds: list[float], place: int) -> None:
+        self._classes, self._odds, self._place = classes, odds, place
+
+    @property
+    def label(self) -> Label:
+        return self._classes[self._place]
+
+    @property
+    def confidence(self) -> float:
+        """The calibrated probability of `label`."""
+        return self._odds[self._place] / sum(self._odds)
+
+    @property
+    def probabilities(self) -> dict[Label, float]:
+        """Each class's calibrated probability, in the order of `Predictor.classes`."""
+        total = sum(self._odds)
+        return {label: odds / total for label, odds in zip(self._classes, self._odds, strict=True)}
+
+    def __repr__(self) -> str:
+        return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f})"
+
+
+class Predictor:
+    """A trained student. It is safe to share between threads."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.classes = bundle.classes
+        network, scaler = bundle.network, bundle.encoder.scaler
+        self._columns = bundle.encoder.layout.columns
+        self._shape = (bundle.encoder.width,)
+        self._bag = self._columns is None and scaler.all_bag
+        self._bag_scale = None if (scaler.scale == 1).all() else scaler.scale
+        self._all_slots = np.arange(bundle.encoder.width)
+        self._context_weights = np.vstack([network.context, network.bias])
+        self._has_context = bool(bundle.table.rows.shape[1])
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Predictor":
+        return cls(Bundle.load(Path(folder)))
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        self.bundle.save(Path(folder))
+
+    def predict(self, nodes: Frame, edges: Frame | None = None, *, probabilities: bool = False) -> Frame:
+        """One row for each row of `nodes`: its id, `prediction`, `confidence` and, if asked, each class's probability.
+
+        Edges count in both directions. Those to nodes that the model does not know are passed over.
+        """
+        from amendflow.serving.batch import predict_sheet, read_frames
+
+        return predict_sheet(self.bundle, *read_frames(self.bundle, self._id_array, nodes, edges), probabilities)
+
+    def encode(self, nodes: Frame, edges: Frame | None = None) -> dict[str, Floats]:
+        """The inputs of the exported ONNX model for these nodes."""
+        from amendflow.serving.batch import encode_sheet, read_frames
+
+        x, context = encode_sheet(self.bundle, *read_frames(self.bundle, self._id_array, nodes, edges))
+        return {"features": x if isinstance(x, np.ndarray) else x.toarray(), "context": context}
+
+    def predict_one(
+        self,
+        features: Mapping[str, Any] | Iterable[float] | Array,
+        neighbors: Iterable[NodeId] | None = None,
+        *,
+        node_id: NodeId | None = None,
+    ) -> Prediction:
+        """Classify one node from its raw features and its neighbours' ids.
+
+        `features` maps column names to values, or is a row of the matrix that the model was trained on.
+        A known `node_id` without known `neighbors` has those of the training graph.
+        """
+        slots, values = self._vector(features) if self._columns is None else self._row(features)
+        context = self._context(neighbors, node_id) if self._has_context else None
+        bundle = self.bundle
+        decision = bundle.without_edges if context is None else bundle.with_edges
+        h = values.dot(bundle.network.features.take(slots, 0))
+        h += bundle.network.bias if context is None else context.dot(self._context_weights)
+        logits = forward(h, bundle.network.layers).tolist()
+        top, temperature = max(logits), decision.temperature
+        odds = [math.exp((logit - top) / temperature) for logit in logits]
+        place = logits.index(top) if decision.weights is None else int(decision.choose(np.array(odds)))
+        return Prediction(self.classes, odds, place)
+
+    def example(self) -> Any:
+        """Made-up features that `predict_one` accepts."""
+        if self._columns is None:
+            return [0.0] * self._shape[0]
+        values = {"number": 0.0, "boolean": False, "date": "2024-01-31", "category": "", "text": ""}
+        return {column.name: values[column.kind] for column in self._columns}
+
+    def _vector(self, features: Any) -> tuple[Array | list[int], Floats]:
+        try:
+            x = np.asarray(features, np.float32)
+        except (TypeError, ValueError):
+            x = np.asarray(features.toarray() if hasattr(features, "toarray") else (), np.float32).ravel()
+        if x.shape != self._shape:
+            raise InputError(f"features must be a vector of {self._shape[0]} numbers, as in training.")
+        slots = (x != _ZERO).nonzero()[0] if self._bag else self._all_slots
+        values = x.take(slots)
+        if self._bag and self._bag_scale is not None:
+            values *= self._bag_scale.take(slots)
+        squares = float(values.dot(values))
+        if not squares < math.inf:
+            if not (finite := np.abs(x) <= LARGEST).all():
+                raise InputError(f"features[{np.argmin(finite)}] is missing or infinite.")
+            squares = float(np.square(values, dtype=float).sum())
+        if not self._bag:
+            return slots, self.bundle.encoder.scaler.transform_one(x).astype(np.float32)
+        values *= ROW_LENGTH / (math.sqrt(squares) or 1.0)
+        return slots, values
+
+    def _row(self, features: Any) -> tuple[Array | list[int], Floats]:
+        columns = self._columns or ()
+        if not hasattr(features, "keys"):
+            raise InputError(f"features must map these columns to values: {', '.join(c.name for c in columns)}.")
+        try:
+            cells = [features[column.name] for column in columns]
+        except KeyError:
+            given = {column_key(name): value for name, value in features.items()}
+            if absent := [column.name for column in columns if column_key(column.name) not in given]:
+                raise InputError(f"features lacks: {', '.join(absent[:20])}. Use None for a missing value.") from None
+            cells = [given[column_key(column.name)] for column in columns]
+        slots, values = self.bundle.encoder.transform_one(list(map(_parse_cell, columns, cells)))
+        return slots, np.array(values, np.float32)
+
+    def _context(self, neighbors: Any, node_id: NodeId | None) -> Floats | None:
+        """`NodeTable.context` for one node, with a 1 appended for the bias; `None` without any known neighbour."""
+        index = self._index
+        places: set[int | None] = set()
+        if neighbors is not None:
+            if isinstance(neighbors, str | bytes) or not hasattr(neighbors, "__iter__"):
+                raise InputError("neighbors must be a list of ids.")
+            names = (
+                neighbors
+                if type(neighbors) is list
+                else neighbors.tolist()
+                if hasattr(neighbors, "tolist")
+                else list(neighbors)
+            )
+            places = set(map(index.get, map(str, names)))
+            if None in places:
+                places = set(map(index.get, map(as_text, names)))
+                places.discard(None)
+        own = None if node_id is None else index.get(as_text(node_id))
+        places.discard(own)
+        if places:
+            count = len(places)
+            rows = self._padded_rows.take(list(places), 0)  # type: ignore[arg-type]
+            context: Floats = (_MEANS[count] if count < len(_MEANS) else np.full(count, 1 / count, np.float32)).dot(
+                rows
+            )
+            context[-2] = math.log1p(count * self.bundle.table.count_scale)
+            return context
+        if own is not None and (stored := self.bundle.known_context[own]).any():
+            return np.append(stored, np.float32(1))
+        return None
+
+    @cached_property
+    def _padded_rows(self) -> Floats:
+        return np.pad(self.bundle.table.rows, ((0, 0), (0, 2)), constant_values=1)
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.bundle.node_ids())}
+
+    @cached_property
+    def _id_array(self) -> Any:
+        from amendflow.serving.batch import id_array
+
+        return id_array(self.bundle)
+
+
+_ZERO = np.zeros((), np.float32)
+_MEANS = [np.full(count, 1 / max(count, 1), np.float32) for count in range(256)]
+
+
+def _parse_cell(column: Column, value: Any) -> Any:
+    if isinstance(value, list | dict):
+        raise InputError(f"features.{column.name}: expected one value, not a {type(value).__name__}.")
+    if column.has_tokens:
+        return value
+    try:
+        number = as_days(value, column.date_format) if column.kind == "date" else as_number(value)
+    except ValueError:
+        raise InputError(f"features.{column.name}: {str(value)[:80]!r} is not a {column.kind}.") from None
+    if abs(number) > LARGEST:
+        raise InputError(f"features.{column.name} is infinite. Use None for a missing value.")
+    return number
