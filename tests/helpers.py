@@ -1,0 +1,135 @@
+"""Small graphs, and ways to drive the real `amend` command."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import scipy.sparse as sp
+
+from amendflow.data.demo import demo_graph
+from amendflow.data.graph import from_matrices
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+QUICK = ["--dataset", "demo:400"]
+SABOTEUR = ROOT / "tests/saboteur.py"
+
+
+def bag_graph(size=600, words=300, classes=4):
+    """Sparse binary features in which each class favours its own words."""
+    base, rng = demo_graph(size, classes=classes), np.random.default_rng(1)
+    x = rng.random((size, words)) < np.where(np.arange(words) % classes == base.y[:, None], 0.06, 0.025)
+    return from_matrices("bag", sp.csr_array(x), *base.adj.tocoo().coords, base.y)
+
+
+def same_weights(one, other):
+    ours, theirs = (model.predictor.bundle.network.arrays() for model in (one, other))
+    return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return found
+
+
+class Shell:
+    """A working directory with a workspace of its own."""
+
+    def __init__(self, folder, **environment):
+        self.folder, self.home = folder, folder / "mlruns"
+        folder.mkdir(exist_ok=True)
+        self.environment = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "200", **environment}
+        self.started = 0
+
+    def env(self, **more):
+        # The marker is how `processes` finds everything that this shell's commands started.
+        return {**os.environ, "TEST_SHELL": str(self.folder), **self.environment, **more}
+
+    def __call__(self, *arguments, status=0, program="amend", **environment):
+        command = [BIN / program, *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.env(**environment), capture_output=True, text=True, timeout=600
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments, **environment):
+        return json.loads(self(*arguments, "--json", **environment).stdout)
+
+    @contextmanager
+    def background(self, *arguments, program="amend", **environment):
+        """Yields the process. `process.said()` is its output so far."""
+        self.started += 1
+        log = self.folder / f"background-{self.started}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                [BIN / program, *map(str, arguments)],
+                cwd=self.folder,
+                env=self.env(**environment),
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+            )
+        process.said = log.read_text
+
+        def address(after=""):
+            def find():
+                assert process.poll() is None, process.said()
+                return re.search(after + r"\s*(http://127.0.0.1:\d+)", process.said())
+
+            return wait_for(find)[1]
+
+        process.address = address
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(30)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("TEST_SHELL") == str(self.folder):
+                    found.append(process)
+        return found
+
+    def mlflow(self):
+        from mlflow import MlflowClient
+
+        uri = self.environment.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.home / 'mlflow.db'}"
+        return MlflowClient(uri, uri)
+
+    def runs(self, kind=None):
+        client = self.mlflow()
+        experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+        return client.search_runs(experiments, f"tags.kind = '{kind}'" if kind else "")
+
+
+def answers(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(url, trust_env=False).status_code == 200
+    return False
+
+
+def call_prefect(server, path, body=None):
+    return httpx.post(f"{server}/api/{path}", json=body or {}, trust_env=False, timeout=60).raise_for_status().json()
