@@ -1,0 +1,127 @@
+"""The options that `run`, `tune` and `schedule add` share, declared once."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from amendflow.errors import InputError
+
+if TYPE_CHECKING:
+    from amendflow_flows.job import Job
+
+
+def _in(panel: str) -> Callable[..., Any]:
+    def option(text: str, *names: str, **more: Any) -> Any:
+        return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+
+    return option
+
+
+_graph, _table, _train, _scale = map(_in, ("Graph", "Your own files", "Training", "Scale"))
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+Encoding = Annotated[str | None, _table("Of text files: utf-8 (default), utf-16 or latin-1.")]
+Decimal = Annotated[str | None, _table("The decimal mark, . or , where a file leaves it open.")]
+Sets = Annotated[list[str] | None, _train("Any other setting; may be repeated.", "--set", metavar="KEY=VALUE")]
+Device = Annotated[str | None, _scale("auto (default), cpu or cuda.")]
+Workers = Annotated[int, _scale("Run this many at once, in local Dask processes.", min=1)]
+Address = Annotated[str | None, _scale("Run on this Dask scheduler.", "--cluster", metavar="ADDRESS")]
+
+
+def build_job(
+    dataset: Annotated[str | None, _graph("A built-in graph; see `amend datasets`. Default: demo.")] = None,
+    nodes: Annotated[Path | None, _graph("Your node table: CSV, TSV or Parquet, gzipped or not.")] = None,
+    edges: Annotated[Path | None, _graph("Your edge table: source and target, or its first two columns.")] = None,
+    name: Annotated[str | None, _graph("The name of the experiment and of the registered model.")] = None,
+    split: Annotated[str | None, _graph("random (default), public, or an .npz with train, valid, test.")] = None,
+    setting: Annotated[str | None, _graph("inductive (default: test nodes are new) or transductive.")] = None,
+    label_rate: Annotated[float | None, _graph("Train on the labels of this share of all nodes.")] = None,
+    labels_per_class: Annotated[int | None, _graph("Train on this many labels of each class.")] = None,
+    id_column: Annotated[str | None, _table("The id column. Default: id.", "--id", metavar="COLUMN")] = None,
+    label: Annotated[str | None, _table("The label column. Default: label.", metavar="COLUMN")] = None,
+    column: Annotated[
+        list[str] | None, _table("Read as number, boolean, date, category or text.", metavar="NAME=KIND")
+    ] = None,
+    drop: Annotated[list[str] | None, _table("Leave a column out; may be repeated.", metavar="COLUMN")] = None,
+    split_column: Annotated[str | None, _table("Split by this column: train, valid, test.", metavar="COLUMN")] = None,
+    time_column: Annotated[str | None, _table("Train on the oldest, test on the newest.", metavar="COLUMN")] = None,
+    unlabelled: Annotated[str | None, _table("A label that means no label, such as NA.")] = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    method: Annotated[str | None, _train("amend (default), glnn, nosmog, vqgraph or mlp.")] = None,
+    teacher: Annotated[str | None, _train("gt (default), nagphormer, gcn, gat or sage.")] = None,
+    preset: Annotated[str | None, _train("default, paper (as written) or best (slower).")] = None,
+    beta: Annotated[float | None, _train("β, the weight of ACKA.")] = None,
+    gamma: Annotated[float | None, _train("γ, the weight of the teacher's logits.")] = None,
+    hops: Annotated[int | None, _train("k, the teacher's hops.")] = None,
+    mixup_alpha: Annotated[float | None, _train("α of mixup's Beta(α, α).")] = None,
+    seed: Annotated[int | None, _train("The first seed. Default: 0.")] = None,
+    seeds: Annotated[int, _train("How many seeds. Default: 1.", min=1)] = 1,
+    refit: Annotated[bool, _train("After scoring, train the shipped model on all labels.", "--refit")] = False,
+    config: Annotated[Path | None, _train("A YAML file of settings. Flags win over it.")] = None,
+    sets: Sets = None,
+    device: Device = None,
+    workers: Workers = 1,
+    cluster: Address = None,
+) -> "Job":
+    from amendflow.config import read_settings
+    from amendflow.data.source import Source
+    from amendflow.validation import validated
+    from amendflow_flows.job import Job
+
+    kinds = dict(_pair(text, "--column NAME=KIND") for text in column or ()) | dict.fromkeys(drop or (), "drop")
+    table = given(
+        id=id_column, label=label, columns=kinds or None, split_column=split_column, time_column=time_column,
+        unlabelled=unlabelled, encoding=encoding and encoding.lower(), decimal=decimal,
+    )  # fmt: skip
+    if table and not (nodes or edges):
+        raise InputError(f"{', '.join(table)}: only for your own files, given with --nodes and --edges.")
+    source = validated(Source, given(dataset=dataset, nodes=nodes, edges=edges) | table)
+    if split and source.implied_settings():
+        raise InputError("Give only one of --split, --split-column and --time-column.")
+    flags = given(
+        split=split, setting=setting, label_rate=label_rate, labels_per_class=labels_per_class, method=method,
+        teacher=teacher, preset=preset, beta=beta, gamma=gamma, hops=hops, mixup_alpha=mixup_alpha, seed=seed,
+        refit=refit or None, device=device,
+    )  # fmt: skip
+    settings = (read_settings(config) if config else {}) | source.implied_settings() | parse_sets(sets) | flags
+    job = {"source": source, "settings": settings, "name": name or source.name, "seeds": seeds}
+    return validated(Job, job | {"cluster": {"workers": workers, "address": cluster}}).anchored()
+
+
+def takes_job(command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` the options of `build_job`, in place of its parameter `job`."""
+    shared = inspect.signature(build_job).parameters
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "job"]
+
+    @wraps(command)
+    def wrapper(**options: Any) -> None:
+        command(build_job(**{name: options.pop(name) for name in shared}), **options)
+
+    parameters = [*own, *shared.values()]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def parse_sets(sets: list[str] | None) -> dict[str, Any]:
+    """Values stay text for the configuration to parse, but for `none`."""
+    settings: dict[str, Any] = {}
+    for key, value in (_pair(text, "--set KEY=VALUE") for text in sets or ()):
+        settings[key.replace("-", "_")] = None if value.lower() in ("none", "null") else value
+    return settings
+
+
+def _pair(text: str, form: str) -> tuple[str, str]:
+    key, mark, value = text.rpartition("=")
+    if not mark:
+        raise InputError(f"Expected {form}, not {text!r}.")
+    return key.strip(), value.strip()

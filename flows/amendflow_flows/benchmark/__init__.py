@@ -1,0 +1,1 @@
+"""The paper's tables and figures: what to train, the flow that trains it, and how it is shown."""

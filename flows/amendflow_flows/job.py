@@ -1,0 +1,82 @@
+"""What the user asked for, as a small value that a flow takes and a schedule stores."""
+
+import re
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from amendflow.config import NAMED_SPLITS, Config, resolve
+from amendflow.data.source import Source
+from amendflow.errors import InputError, unknown
+from amendflow.methods import METHODS
+from amendflow.models import TEACHERS
+from amendflow.validation import validated
+
+
+class Cluster(BaseModel):
+    """Where seeds, trials and benchmark cells run; by default, one after another in this process."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    workers: int = Field(1, ge=1, le=256)
+    address: str | None = None
+
+    @property
+    def serial(self) -> bool:
+        return self.workers == 1 and not self.address
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    source: Source
+    settings: dict[str, Any]
+    """Only what the user set, so that a stored job follows the defaults of the release that runs it."""
+    name: str
+    seeds: int = Field(1, ge=1, le=1000)
+    trials: int = Field(0, ge=0, le=10_000)
+    """0 for a plain run."""
+    cluster: Cluster = Cluster()
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        check_name(self.name)
+        config = self.configs()[-1]
+        if config.method not in METHODS:
+            raise unknown("method", config.method, METHODS)
+        for teacher in {config.teacher, *config.ensemble} - TEACHERS.keys():
+            raise unknown("teacher", teacher, TEACHERS)
+        if self.trials and config.method != "amend":
+            raise InputError(f"A study tunes AMEND's β, γ, k and α; the method {config.method} has no use for them.")
+        return self
+
+    def with_trials(self, trials: int) -> "Job":
+        return validated(Job, dict(self) | {"trials": trials})
+
+    def anchored(self) -> "Job":
+        """The same job with absolute paths, once its files are seen to exist."""
+        settings, split = dict(self.settings), self.config.split
+        if split.lower() not in NAMED_SPLITS:
+            if not Path(split).is_file():
+                raise InputError(f"The split must be random, public or an .npz file, and there is no file {split}.")
+            settings["split"] = str(Path(split).absolute())
+        files = {key: path.absolute() for key in ("nodes", "edges") if (path := getattr(self.source, key))}
+        for path in files.values():
+            if not path.is_file():
+                raise InputError(f"There is no file {path}.")
+        return self.model_copy(update={"settings": settings, "source": self.source.model_copy(update=files)})
+
+    @property
+    def config(self) -> Config:
+        return resolve(self.settings)
+
+    def configs(self, **changes: Any) -> list[Config]:
+        """One for each seed."""
+        first = self.config
+        return [first.replace(seed=first.seed + offset, **changes) for offset in range(self.seeds)]
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w .-]{0,99}", name):
+        raise InputError(f"The name {name!r} must be at most 100 letters, digits, spaces, dots, dashes or underscores.")

@@ -1,0 +1,86 @@
+"""The flow behind `amend run`."""
+
+import time
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from prefect import flow
+
+from amendflow.config import Config
+from amendflow.data.graph import Graph
+from amendflow.data.source import Source
+from amendflow.data.splits import with_split_file
+from amendflow.errors import DivergedError
+from amendflow_flows.fanout import Fanout, Order, fanout
+from amendflow_flows.job import Job
+from amendflow_flows.outcome import Outcome
+from amendflow_flows.session import current_session, note_flow_run
+from amendflow_flows.tasks import Cell, Handle, stage
+
+tracked_flow = partial(flow, on_running=[note_flow_run], persist_result=False, validate_parameters=False)
+
+
+@dataclass
+class Finished:
+    """What a command reports. `runs` has the shape that `--json` prints."""
+
+    graph: Handle[Graph]
+    runs: list[dict[str, Any]]
+    metric: str
+    study: dict[str, Any] = field(default_factory=dict)
+    promotion: str | None = None
+
+
+@stage(name="load")
+def load_task(source: Source, split: str) -> Handle[Graph]:
+    """Read the files as they are now. Every cache key starts from their content."""
+    listener = current_session().listener
+    graph, columns = source.load(listener)
+    graph = with_split_file(graph, split)
+    summary = f"{graph.name}: {graph.size:,} nodes, {graph.adj.nnz // 2:,} edges, {len(graph.classes)} classes"
+    listener.read(summary, columns)
+    return Handle(graph, graph.fingerprint)
+
+
+@tracked_flow(name="amend-run", flow_run_name="{job.name}")
+def run_flow(job: Job) -> Finished:
+    start = time.perf_counter()
+    graph = load_task(job.source, job.config.split)
+    loading = time.perf_counter() - start
+    with fanout(current_session(), job.cluster) as cells:
+        orders = [Order(Cell(graph.value, config), job.name, run_name(config), "run") for config in job.configs()]
+        finished = score_all(cells, graph, orders, "seeds")
+    finished.runs[0]["seconds"]["load"] = loading
+    return finished
+
+
+def score_all(cells: Fanout, graph: Handle[Graph], orders: list[Order], what: str) -> Finished:
+    runs: dict[int, dict[str, Any]] = {}
+    failures, metrics = [], []
+
+    def done(place: int, run_id: str, outcome: Outcome) -> None:
+        seed = orders[place].cell.config.seed
+        runs[place] = {"run_id": run_id, "seed": seed, **outcome.card.get("test", {}), "seconds": outcome.seconds}
+        runs[place] |= {"validation": outcome.card.get("validation"), "cached": outcome.cached}
+        failures.extend([outcome.failure] if outcome.failure else [])
+        metrics.append(outcome.metric)
+        current_session().listener.advance(what, len(runs), len(orders), {})
+
+    cells.run(orders, done)
+    if failures:
+        raise DivergedError(failures[0])
+    return Finished(graph, [runs[place] for place in sorted(runs)], metrics[0])
+
+
+def tuned_values(config: Config) -> str:
+    return f"β={config.beta:.3g} γ={config.gamma:.3g} k={config.hops} α={config.mixup_alpha:.2g}"
+
+
+def run_name(config: Config) -> str:
+    """Says what sets this run apart in the runs table."""
+    parts = [
+        config.method if config.method == "mlp" else f"{config.method}/{'+'.join(config.ensemble) or config.teacher}"
+    ]
+    parts += [config.preset] * (config.preset != "default") + [tuned_values(config)] * (config.method == "amend")
+    return " ".join([*parts, f"seed {config.seed}"])

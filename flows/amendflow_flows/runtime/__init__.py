@@ -1,0 +1,1 @@
+"""Processes: the servers that commands share, and what keeps them from outliving their users."""

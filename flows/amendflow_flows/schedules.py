@@ -1,0 +1,114 @@
+"""Cron reruns, as deployments on the Prefect server. The server is their only record."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prefect import get_client
+from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
+from prefect.client.schemas.filters import FlowFilter, FlowFilterName
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.exceptions import ObjectAlreadyExists
+from prefect.workers.process import ProcessWorker
+from pydantic import ValidationError
+
+from amendflow.errors import InputError, unknown
+from amendflow.validation import validated
+from amendflow_flows.job import Job
+
+POOL = "amendflow"
+_FLOW = "amend-rerun"
+_ENTRYPOINT = "amendflow_flows.rerun.rerun"
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"job": {"title": "job", "type": "object"}, "promote": {"title": "promote", "type": "boolean"}},
+    "required": ["job"],
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    name: str
+    when: list[str]
+    command: list[str]
+    promote: bool
+    paused: bool
+
+
+def cron_schedule(cron: str, timezone: str) -> CronSchedule:
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError as error:
+        if error.errors()[0]["loc"][0] == "cron":
+            raise InputError(f"{cron!r} is not a cron expression. '0 3 * * *' is every day at 03:00.") from None
+        raise InputError(f"{timezone!r} is not a time zone. Use a name such as UTC or Europe/Berlin.") from None
+
+
+def ensure_pool() -> None:
+    """Made here because Prefect's own command fetches the job template from the internet."""
+    pool = WorkPoolCreate(name=POOL, type="process", base_job_template=ProcessWorker.get_default_base_job_template())
+    with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
+        client.create_work_pool(pool)
+
+
+def add(job: Job, schedule: CronSchedule, promote: bool, replace: bool) -> None:
+    if not replace and job.name in _deployments():
+        raise InputError(f"There is a schedule {job.name!r} already. Pass --replace, or choose another --name.")
+    ensure_pool()
+    data_dir = os.environ.get("AMEND_DATA_DIR")
+    with get_client(sync_client=True) as client:
+        client.create_deployment(
+            client.create_flow_from_name(_FLOW),
+            name=job.name,
+            entrypoint=_ENTRYPOINT,
+            work_pool_name=POOL,
+            schedules=[DeploymentScheduleCreate(schedule=schedule, active=True)],
+            parameters={"job": job.model_dump(mode="json", exclude_defaults=True), "promote": promote},
+            parameter_openapi_schema=_PARAMETERS,
+            job_variables={"env": {"AMEND_DATA_DIR": str(Path(data_dir).expanduser().absolute())} if data_dir else {}},
+            description=f"Retrains {job.name}"
+            + (" and promotes it if it is no worse than the champion." if promote else "."),
+        )
+
+
+def listing() -> list[Schedule]:
+    return [
+        Schedule(
+            name,
+            [_when(entry.schedule) + ("" if entry.active else " (paused)") for entry in deployment.schedules],
+            _command(deployment.parameters.get("job", {})),
+            deployment.parameters.get("promote", True),
+            deployment.paused,
+        )
+        for name, deployment in sorted(_deployments().items())
+    ]
+
+
+def remove(name: str) -> None:
+    deployments = _deployments()
+    if name not in deployments:
+        raise unknown("schedule", name, deployments) if deployments else InputError("There are no schedules.")
+    with get_client(sync_client=True) as client:
+        client.delete_deployment(deployments[name].id)
+
+
+def _deployments() -> dict[str, Any]:
+    with get_client(sync_client=True) as client:
+        found = client.read_deployments(flow_filter=FlowFilter(name=FlowFilterName(any_=[_FLOW])))
+    return {deployment.name: deployment for deployment in found}
+
+
+def _when(schedule: Any) -> str:
+    rule = getattr(schedule, "cron", None) or getattr(schedule, "rrule", None) or f"every {schedule.interval}"
+    return f"{rule} ({schedule.timezone or 'UTC'})"
+
+
+def _command(stored: dict[str, Any]) -> list[str]:
+    try:
+        job = validated(Job, stored)
+    except InputError as error:
+        return [f"not runnable: {error}"]
+    command = ["tune", "--trials", str(job.trials)] if job.trials else ["run"]
+    return [*command, *job.source.flags(), *(f"--set={key}={value}" for key, value in job.settings.items())]

@@ -1,0 +1,139 @@
+"""The stages as Prefect tasks, and the cell that chains them for one configuration.
+
+A cell touches nothing but its own workspace's cache, and returns all it made. So it runs the same in
+this process and on a Dask worker that shares no disk with it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Generic, Literal, TypeVar
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from amendflow.config import Config, DataSettings, TeacherSettings
+from amendflow.data.graph import Graph
+from amendflow.errors import DivergedError
+from amendflow.observer import Observer, Observers
+from amendflow.serving.bundle import Bundle
+from amendflow.stages.distil import Distilled, distil
+from amendflow.stages.evaluate import evaluate
+from amendflow.stages.prepare import Prepared, prepare
+from amendflow.stages.refit import refit
+from amendflow.stages.result import timed
+from amendflow.stages.teach import teach
+from amendflow.stages.teaching import Teaching
+from amendflow_flows.cache import Cache, code_version, content_key
+from amendflow_flows.outcome import History, Outcome, PrunedError
+from amendflow_flows.workspace import Workspace
+
+T = TypeVar("T")
+stage = partial(task, cache_policy=NO_CACHE, persist_result=False)
+
+
+class Handle(Generic[T]):
+    """A stage's result under its cache key. Prefect walks through containers and dataclasses, but not this."""
+
+    def __init__(self, value: T, key: str = "", cached: bool = False) -> None:
+        self.value, self.key, self.cached = value, key, cached
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One configuration on one graph."""
+
+    graph: Graph
+    config: Config
+    goal: Literal["validate", "score", "model"] = "model"
+    """How far to go: `validate` never reads a test label, and only `model` returns the weights."""
+    pruner: Observer = field(default_factory=Observers)
+    inspect: Callable[[Prepared, Teaching, Distilled, Bundle], dict[str, Any]] | None = None
+    """Takes further measurements while the trained models are at hand."""
+
+
+def _cache() -> Cache:
+    return Cache(Workspace.current())
+
+
+@stage(name="prepare")
+def prepare_task(graph: Handle[Graph], config: Config) -> Handle[Prepared]:
+    key = content_key(code_version(), graph.key, config.part(DataSettings))
+    if stored := _cache().read("prepared", key):
+        return Handle(Prepared.restore(graph.value, config, *stored), key, cached=True)
+    data = prepare(graph.value, config)
+    _cache().write("prepared", key, data.stored())
+    return Handle(data, key)
+
+
+@stage(name="teacher")
+def teacher_task(data: Handle[Prepared], config: Config, observer: Observer) -> Handle[Teaching]:
+    key = content_key(data.key, config.part(TeacherSettings), config.method == "mlp")
+    if stored := _cache().read("teacher", key):
+        teaching = Teaching.restore(*stored)
+        for epoch, metrics in enumerate(teaching.curve, 1):
+            observer.advance("teacher", epoch, len(teaching.curve), metrics)
+        return Handle(teaching, key, cached=True)
+    teaching = teach(data.value, config, observer)
+    if teaching.exists:
+        _cache().write("teacher", key, teaching.stored())
+    return Handle(teaching, key)
+
+
+@stage(name="distil")
+def distil_task(
+    data: Handle[Prepared], teaching: Handle[Teaching], config: Config, observer: Observer
+) -> Handle[Distilled | None]:
+    try:
+        return Handle(distil(data.value, teaching.value, config, observer))
+    except PrunedError:
+        return Handle(None)
+
+
+@stage(name="evaluate")
+def evaluate_task(
+    data: Handle[Prepared], teaching: Handle[Teaching], student: Handle[Distilled], config: Config, observer: Observer
+) -> Handle[Bundle]:
+    return Handle(evaluate(data.value, teaching.value, student.value, config, observer))
+
+
+@stage(name="refit")
+def refit_task(graph: Handle[Graph], scored: Handle[Bundle], config: Config, observer: Observer) -> Handle[Bundle]:
+    return Handle(refit(graph.value, scored.value, config, observer))
+
+
+@stage(name="train")
+def train_task(cell: Handle[Cell], observer: Observer) -> Handle[Outcome]:
+    history = History()
+    outcome = Outcome(history.epochs)
+    try:
+        _train(cell.value, outcome, Observers(history, observer, cell.value.pruner))
+    except DivergedError as error:
+        outcome.failure = str(error)
+    return Handle(outcome)
+
+
+def _train(cell: Cell, outcome: Outcome, observer: Observer) -> None:
+    config, graph = cell.config, Handle(cell.graph, cell.graph.fingerprint)
+    with timed(outcome.seconds, "prepare"):
+        data = prepare_task(graph, config)
+    outcome.metric = data.value.metric(config.metric)
+    with timed(outcome.seconds, "teacher"):
+        teaching = teacher_task(data, config, observer)
+    outcome.cached = [name for name, handle in (("prepare", data), ("teacher", teaching)) if handle.cached]
+    with timed(outcome.seconds, "student"):
+        student = distil_task(data, teaching, config, observer)
+    outcome.pruned = student.value is None
+    if cell.goal == "validate":
+        return
+    with timed(outcome.seconds, "evaluate"):
+        scored = evaluate_task(data, teaching, student, config, observer)
+    outcome.card = scored.value.card
+    if cell.inspect:
+        outcome.extras = cell.inspect(data.value, teaching.value, student.value, scored.value)
+    if cell.goal == "model":
+        outcome.teacher_weights = teaching.value.weights
+        outcome.scored = outcome.bundle = scored.value
+        if config.refit:
+            with timed(outcome.seconds, "refit"):
+                outcome.bundle = refit_task(graph, scored, config, observer).value
