@@ -68,12 +68,10 @@ class Fanout:
 
 
 def _first_done(futures: dict[int, Any]) -> int:
-    import distributed
+    from distributed import as_completed
 
-    finished = distributed.wait(
-        [future.wrapped_future for future in futures.values()], return_when="FIRST_COMPLETED"
-    ).done
-    return min(place for place, future in futures.items() if future.wrapped_future in finished)
+    places = {future.wrapped_future: place for place, future in futures.items()}
+    return places[next(as_completed(places, loop=next(iter(places)).client.loop))]
 
 
 @contextmanager

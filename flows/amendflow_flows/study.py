@@ -5,6 +5,7 @@ seeded with its number, and reaches the journal only when it has ended. So a kil
 behind, and workers need no access to the journal.
 """
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,9 @@ class Study:
     def __init__(self, journal: Path, config: Config, fixed: set[str]) -> None:
         self._config = config
         self.space = {name: values for name, values in SPACE.items() if name not in fixed}
+        if journal.exists():
+            # A full disk can cut the last line short, and Optuna would append to that line.
+            os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
         storage = JournalStorage(JournalFileBackend(str(journal), lock_obj=_Lock(journal)))
         self.optuna = optuna.create_study(
             study_name=journal.stem, storage=storage, direction="maximize", load_if_exists=True

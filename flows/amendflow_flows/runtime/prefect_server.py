@@ -50,6 +50,8 @@ class PrefectServer:
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": str(not migrated),
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "1000",
+            # At the default of a minute, the first tick of a schedule made in the UI can be missed.
+            "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5",
             # By default any web page could call the API, and so run code on the worker.
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": address,
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
