@@ -1,0 +1,1 @@
+"""Speed measurements, each a ratio to a baseline in the same run: `python -m benchmarks`."""
