@@ -36,11 +36,11 @@ def same_weights(one, other):
     return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, every=0.1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(every)
     return found
 
 
