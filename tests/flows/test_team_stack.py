@@ -79,7 +79,9 @@ def test_the_stack_finishes_a_study_and_a_scheduled_run(tmp_path):
 
         def start(name):
             shell, (program, *arguments) = Shell(tmp_path / f"{name}-home"), services[name]["command"]
-            process = stack.enter_context(shell.background(*arguments, program=program, **services[name]["environment"]))
+            process = stack.enter_context(
+                shell.background(*arguments, program=program, **services[name]["environment"])
+            )
 
             def healthy():
                 assert process.poll() is None, process.said()
