@@ -83,7 +83,7 @@ class Scaler:
         if len(self._plain) == len(x):
             return self._squash(x)
         out = np.nan_to_num(x) * self.scale * self.in_bag
-        out *= ROW_LENGTH / max(np.linalg.norm(out), 1e-30)
+        out *= ROW_LENGTH / max(float(np.linalg.norm(out)), 1e-30)
         out[self._plain] = self._squash(x[self._plain])
         return np.asarray(out)
 
