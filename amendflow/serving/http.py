@@ -1,13 +1,14 @@
 """The HTTP interface."""
 
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import orjson
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
 from amendflow import __version__
@@ -46,6 +47,16 @@ class Answers(BaseModel):
     predictions: list[Answer]
 
 
+Endpoint = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+class _DirectRoute(APIRoute):
+    """Hands the request straight to the endpoint: resolving FastAPI's dependencies takes longer than a prediction."""
+
+    def get_route_handler(self) -> Endpoint:
+        return self.endpoint
+
+
 def create_app(predictor: Predictor) -> FastAPI:
     app = FastAPI(title="amendflow", version=__version__, redoc_url=None)
     example = {"features": predictor.example(), "neighbors": []}
@@ -53,7 +64,8 @@ def create_app(predictor: Predictor) -> FastAPI:
 
     def answer(node: Node) -> dict[str, Any]:
         found = predictor.predict_one(node.features, node.neighbors, node_id=node.id)
-        return {"prediction": found.label, "confidence": found.confidence, "probabilities": found.probabilities}
+        probabilities = found.probabilities
+        return {"prediction": found.label, "confidence": probabilities[found.label], "probabilities": probabilities}
 
     def answer_batch(batch: Batch) -> dict[str, Any]:
         answers = []
@@ -78,7 +90,12 @@ def create_app(predictor: Predictor) -> FastAPI:
         ),
     ):
         body = {"required": True, "content": {"application/json": {"schema": schema, "example": shown}}}
-        app.post(path, summary=summary, response_model=reply, openapi_extra={"requestBody": body})(endpoint)
+        described: dict[str, Any] = {
+            "summary": summary,
+            "response_model": reply,
+            "openapi_extra": {"requestBody": body},
+        }
+        app.router.add_api_route(path, endpoint, methods=["POST"], route_class_override=_DirectRoute, **described)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -95,10 +112,8 @@ def create_app(predictor: Predictor) -> FastAPI:
     return app
 
 
-def _endpoint(
-    shape: type[BaseModel], handle: Callable[[Any], dict[str, Any]]
-) -> Callable[[Request], Awaitable[Response]]:
-    def respond(body: bytes) -> Response:
+def _endpoint(shape: type[BaseModel], handle: Callable[[Any], dict[str, Any]]) -> Endpoint:
+    def respond(body: bytearray) -> Response:
         try:
             return _json(200, handle(shape.model_validate_json(body)))
         except ValidationError as error:
@@ -108,17 +123,16 @@ def _endpoint(
             return _json(422, {"detail": str(error)})
 
     async def endpoint(request: Request) -> Response:
-        chunks, size = [], int(request.headers.get("content-length", 0))
-        if size <= MAX_BODY:
-            size = 0
+        # FastAPI's own limit would answer without saying what the limit is.
+        body, announced = bytearray(), int(request.headers.get("content-length", 0))
+        if announced <= MAX_BODY:
             async for chunk in request.stream():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > MAX_BODY:
+                body += chunk
+                if len(body) > MAX_BODY:
                     break
-        if size > MAX_BODY:
+        if max(announced, len(body)) > MAX_BODY:
             return _json(413, {"detail": f"body: the limit is {MAX_BODY >> 20} MiB. Use amend predict for more."})
-        body = b"".join(chunks)
-        return respond(body) if size < _INLINE_BODY else await run_in_threadpool(respond, body)
+        return respond(body) if len(body) < _INLINE_BODY else await run_in_threadpool(respond, body)
 
     return endpoint
 

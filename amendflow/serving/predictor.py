@@ -15,6 +15,7 @@ from amendflow.encoding.scaler import ROW_LENGTH
 from amendflow.encoding.values import LARGEST, as_days, as_number, as_text
 from amendflow.errors import InputError
 from amendflow.serving.bundle import Bundle
+from amendflow.serving.decision import Decision
 from amendflow.serving.network import forward
 
 NodeId = str | int
@@ -23,25 +24,27 @@ NodeId = str | int
 class Prediction:
     """One node's class."""
 
-    __slots__ = ("_classes", "_odds", "_place")
+    __slots__ = ("_classes", "_logits", "_temperature", "label")
 
-    def __init__(self, classes: tuple[Label, ...], odds: list[float], place: int) -> None:
-        self._classes, self._odds, self._place = classes, odds, place
-
-    @property
-    def label(self) -> Label:
-        return self._classes[self._place]
+    def __init__(self, classes: tuple[Label, ...], logits: list[float], decision: Decision) -> None:
+        self._classes, self._logits, self._temperature = classes, logits, decision.temperature
+        if decision.weights is None:
+            self.label = classes[logits.index(max(logits))]
+        else:
+            self.label = classes[int(decision.choose(np.array([*self.probabilities.values()])))]
 
     @property
     def confidence(self) -> float:
         """The calibrated probability of `label`."""
-        return self._odds[self._place] / sum(self._odds)
+        return self.probabilities[self.label]
 
     @property
     def probabilities(self) -> dict[Label, float]:
         """Each class's calibrated probability, in the order of `Predictor.classes`."""
-        total = sum(self._odds)
-        return {label: odds / total for label, odds in zip(self._classes, self._odds, strict=True)}
+        top = max(self._logits)
+        odds = [math.exp((logit - top) / self._temperature) for logit in self._logits]
+        total = sum(odds)
+        return {label: value / total for label, value in zip(self._classes, odds, strict=True)}
 
     def __repr__(self) -> str:
         return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f})"
@@ -103,11 +106,7 @@ class Predictor:
         decision = bundle.without_edges if context is None else bundle.with_edges
         h = values.dot(bundle.network.features.take(slots, 0))
         h += bundle.network.bias if context is None else context.dot(self._context_weights)
-        logits = forward(h, bundle.network.layers).tolist()
-        top, temperature = max(logits), decision.temperature
-        odds = [math.exp((logit - top) / temperature) for logit in logits]
-        place = logits.index(top) if decision.weights is None else int(decision.choose(np.array(odds)))
-        return Prediction(self.classes, odds, place)
+        return Prediction(self.classes, forward(h, bundle.network.layers).tolist(), decision)
 
     def example(self) -> Any:
         """Made-up features that `predict_one` accepts."""
@@ -154,29 +153,16 @@ class Predictor:
     def _context(self, neighbors: Any, node_id: NodeId | None) -> Floats | None:
         """`NodeTable.context` for one node, with a 1 appended for the bias; `None` without any known neighbour."""
         index = self._index
-        places: set[int | None] = set()
-        if neighbors is not None:
-            if isinstance(neighbors, str | bytes) or not hasattr(neighbors, "__iter__"):
-                raise InputError("neighbors must be a list of ids.")
-            names = (
-                neighbors
-                if type(neighbors) is list
-                else neighbors.tolist()
-                if hasattr(neighbors, "tolist")
-                else list(neighbors)
-            )
-            places = set(map(index.get, map(str, names)))
-            if None in places:
-                places = set(map(index.get, map(as_text, names)))
-                places.discard(None)
         own = None if node_id is None else index.get(as_text(node_id))
+        names = neighbors if type(neighbors) is list else _as_list(neighbors)
+        places = set(map(index.get, map(str, names)))
+        if None in places:
+            places = set(map(index.get, map(as_text, names)))
+            places.discard(None)
         places.discard(own)
-        if places:
-            count = len(places)
-            rows = self._padded_rows.take(list(places), 0)  # type: ignore[arg-type]
-            context: Floats = (_MEANS[count] if count < len(_MEANS) else np.full(count, 1 / count, np.float32)).dot(
-                rows
-            )
+        if count := len(places):
+            mean = _MEANS[count] if count < len(_MEANS) else np.full(count, 1 / count, np.float32)
+            context: Floats = mean.dot(self._padded_rows.take(list(places), 0))  # type: ignore[arg-type]
             context[-2] = math.log1p(count * self.bundle.table.count_scale)
             return context
         if own is not None and (stored := self.bundle.known_context[own]).any():
@@ -200,6 +186,14 @@ class Predictor:
 
 _ZERO = np.zeros((), np.float32)
 _MEANS = [np.full(count, 1 / max(count, 1), np.float32) for count in range(256)]
+
+
+def _as_list(neighbors: Any) -> list[Any]:
+    if neighbors is None:
+        return []
+    if isinstance(neighbors, str | bytes) or not hasattr(neighbors, "__iter__"):
+        raise InputError("neighbors must be a list of ids.")
+    return list(neighbors.tolist() if hasattr(neighbors, "tolist") else neighbors)
 
 
 def _parse_cell(column: Column, value: Any) -> Any:

@@ -71,13 +71,15 @@ def test_the_report_trains_the_plain_mlp_that_a_built_in_graph_skipped(tmp_path)
 class TestChallenge:
     nodes, edges = example_tables(2500)
 
-    def trained(self, nodes, **settings):
-        graph, _ = from_tables("test", nodes, self.edges, TableOptions())
+    @classmethod
+    def trained(cls, nodes, **settings):
+        graph, _ = from_tables("test", nodes, cls.edges, TableOptions())
         return amendflow.distill(graph, compare_mlp=False, **settings).predictor.bundle, graph
 
     @pytest.fixture(scope="class")
-    def champion(self):
-        return self.trained(self.nodes)[0]
+    @classmethod
+    def champion(cls):
+        return cls.trained(cls.nodes)[0]
 
     def test_the_first_model_and_an_equal_one_are_promoted(self, champion):
         today = self.trained(self.nodes)

@@ -207,7 +207,7 @@ def test_http_errors_name_the_field(client, body, field):
     assert response.json()["detail"].startswith("nodes.1")
 
 
-def test_http_limits_and_pages(client, monkeypatch):
+def test_http_limits_and_pages(client):
     assert client.post("/predict", content=b"{not json").status_code == httpx.codes.UNPROCESSABLE_ENTITY
     assert client.post("/predict/batch", json={"nodes": [{"features": 0}] * 10_001}).status_code == 422
     assert len(client.post("/predict/batch", json={"nodes": [{"features": ROW}] * 1000}).json()["predictions"]) == 1000
@@ -218,6 +218,6 @@ def test_http_limits_and_pages(client, monkeypatch):
         if "post" in operation:
             example = operation["post"]["requestBody"]["content"]["application/json"]["example"]
             assert client.post(route, json=example).status_code == 200
-    monkeypatch.setattr(http, "MAX_BODY", 100)
-    assert client.post("/predict", content=b" " * 101).status_code == 413
-    assert client.post("/predict", content=iter([b" " * 60] * 2)).status_code == 413
+    for body in (b" " * (http.MAX_BODY + 1), iter([b" " * (http.MAX_BODY // 2 + 1)] * 2)):
+        reply = client.post("/predict", content=body)
+        assert reply.status_code == 413 and "32 MiB" in reply.json()["detail"]

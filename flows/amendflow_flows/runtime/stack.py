@@ -27,6 +27,7 @@ class Stack:
         command += ["--no-serve-artifacts", "--default-artifact-root", self._workspace.artifacts.as_uri()]
         # In the environment, where other users of the machine cannot read a database password.
         environment = {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        environment["MLFLOW_LOGGING_LEVEL"] = "WARNING"
         self._start("mlflow", command, environment).wait_until_healthy(port, "/health")
         return f"http://{HOST}:{port}"
 
