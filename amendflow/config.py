@@ -116,10 +116,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "beta": 10.0,
         "gamma": 0.1,
         "tau": 0.5,
-        "mixup_alpha": 1.0,
         "standardize": True,
-        "positions": 64,
         "context": False,
+        # The paper leaves these open; they were chosen on validation nodes.
+        "mixup_alpha": 1.0,
+        "positions": 256,
+        "effort": 2.0,
+        "lr": 0.02,
+        "weight_decay": 0.7,
     },
     "best": {
         "ensemble": ("gt",) * 4,
@@ -133,7 +137,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-MODEL_DEFAULTS: dict[str, dict[str, Any]] = {"vqgraph": {"codebook": 256}, "nagphormer": {"hops": 6}}
+MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "glnn": {"effort": 2.0},
+    "nosmog": {"effort": 2.0},
+    "vqgraph": {"effort": 2.0, "codebook": 256},
+    "nagphormer": {"hops": 6},
+}
 """Where a method or a teacher does better on validation nodes with other settings than the rest."""
 
 

@@ -21,6 +21,8 @@ SIMILARITY_WEIGHT = 0.1
 ADVERSARIAL_WEIGHT = 0.1
 EPSILON = 0.04
 STEPS = 5
+ATTACKED = 64
+"""How many nodes of each random batch estimate the adversarial term, whose perturbation is dense."""
 
 
 class Nosmog(Method):
@@ -44,14 +46,14 @@ class Nosmog(Method):
         z = student.embed(projected, batch.context)
         pred = kl_loss(teacher, student.classify(z))
         similarity = rad_loss(self.teacher_embeddings(batch), z)
+        target, projected = teacher[:ATTACKED], projected[:ATTACKED]
+        context = None if batch.context is None else batch.context[:ATTACKED]
 
         def perturbed_loss(base: Tensor, shift: Tensor) -> Tensor:
             # (x + δ)W = xW + δW, so sparse features can stay sparse.
-            return kl_loss(
-                teacher, student.classify(student.embed(base + shift @ student.features.weight, batch.context))
-            )
+            return kl_loss(target, student.classify(student.embed(base + shift @ student.features.weight, context)))
 
-        shift = projected.new_empty(len(z), len(student.features.weight)).float().uniform_(-EPSILON, EPSILON)
+        shift = projected.new_empty(len(projected), len(student.features.weight)).float().uniform_(-EPSILON, EPSILON)
         for _ in range(STEPS):
             (gradient,) = torch.autograd.grad(perturbed_loss(projected.detach(), shift.requires_grad_()), shift)
             shift = shift.detach().add_(gradient.sign_(), alpha=EPSILON / 4).clamp_(-EPSILON, EPSILON)
