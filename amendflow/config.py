@@ -131,8 +131,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "token_width": 256,
         "teacher_hidden": 128,
         "teacher_dropout": 0.4,
-        "teacher_effort": 1.5,
+        "teacher_effort": 4.0,
         "tau": 2.0,
+        "gamma": 4.0,
         "effort": 2.0,
     },
 }
