@@ -16,6 +16,8 @@ from amendflow.training.tensors import spmm
 
 TOKENS_IN_MEMORY = 1 << 30
 """Bytes of float32 tokens past which they are kept as float16 in a mapped temporary file."""
+_COLUMNS_AT_ONCE = 48
+"""Mapped tokens are propagated this many columns at a time, since a hop needs three copies of its input."""
 WALK_STEPS = 3
 
 
@@ -57,17 +59,18 @@ def hop_tokens(adj: Csr, x: Tensor, count: int, nodes: Nodes) -> Tensor:
     """The `[nodes, count + 1, width]` tokens of `nodes`."""
     shape = (len(nodes), count + 1, x.shape[1])
     if 4 * np.prod(shape) <= TOKENS_IN_MEMORY:
-        tokens = torch.empty(shape)
+        tokens, step = torch.empty(shape), shape[2]
     else:
         with tempfile.TemporaryFile() as file:
             # Claiming the space first turns a full disk into an error here, not a bus error later.
             for part in in_order(nodes, 1 << 16):
                 file.write(bytes(2 * len(part) * shape[1] * shape[2]))
             file.flush()
-            tokens = torch.from_numpy(np.memmap(file, np.float16, "r+", shape=shape))
-    for hop, values in enumerate(hops(adj, x, count)):
-        for places in in_order(np.arange(len(nodes)), 1 << 16):
-            tokens[places[0] : places[-1] + 1, hop] = values.index_select(0, torch.from_numpy(nodes[places]))
+            tokens, step = torch.from_numpy(np.memmap(file, np.float16, "r+", shape=shape)), _COLUMNS_AT_ONCE
+    for columns, part in zip(x.split(step, dim=1), tokens.split(step, dim=2), strict=True):
+        for hop, values in enumerate(hops(adj, columns, count)):
+            for places in in_order(np.arange(len(nodes)), 1 << 16):
+                part[places[0] : places[-1] + 1, hop] = values.index_select(0, torch.from_numpy(nodes[places]))
     return tokens
 
 

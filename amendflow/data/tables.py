@@ -59,7 +59,10 @@ def from_tables(name: str, nodes: Path | Frame, edges: Path | Frame, options: Ta
         return None
 
     features = _features(sheet, wanted, reading, copy_of)
-    adj = _adjacency(edges, pa.array(ids), sheet.name, options)
+    nodes_name = sheet.name
+    del sheet
+    adj = _adjacency(edges, pa.array(ids), nodes_name, options)
+    pa.default_memory_pool().release_unused()
     return Graph(name, features, adj, y, classes, ids.tolist(), str(ids.name).strip(), roles, times=times), reading
 
 
@@ -75,12 +78,19 @@ def _features(sheet: Sheet, wanted: dict[str, str], reading: Reading, copy_of: C
                 raise NotAFeatureError("as asked")
             if reason := None if key in wanted else copy_of(cells) or _bookkeeping(key, cells):
                 raise NotAFeatureError(reason)
-            found[key] = column, _ = read_column(sheet, cells, wanted.get(key))
+            column, values = read_column(sheet, cells, wanted.get(key))
+            found[key] = column, values if column.has_tokens else _compact(values)
             reading[str(name)] = column.kind + (f" ({column.date_format})" if column.date_format else "")
         except NotAFeatureError as reason:
             reading[str(name)] = f"dropped: {reason}"
     ordered = [found[key] for key in sorted(found)]
     return Table(len(sheet), tuple(column for column, _ in ordered), tuple(values for _, values in ordered))
+
+
+def _compact(numbers: Array) -> Array:
+    """In half the memory, where that changes no value."""
+    single = numbers.astype(np.float32)
+    return single if np.array_equal(single, numbers, equal_nan=True) else numbers
 
 
 def _bookkeeping(key: str, cells: Series) -> str | None:

@@ -27,7 +27,7 @@ class Column(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Parsed feature columns: text for those that have tokens, else float64 with NaN for missing."""
+    """Parsed feature columns: text for those that have tokens, else floats with NaN for missing."""
 
     size: int
     columns: tuple[Column, ...]

@@ -22,6 +22,8 @@ from amendflow.training.fit import Curve, Losses, Schedule, batch_size_for, deca
 from amendflow.training.machine import pick_device, reproducible
 from amendflow.training.tensors import Rows, resident, spmm, take, to_device
 
+_CONTEXTS_AT_ONCE = 1 << 16
+
 
 class Contexts:
     """The student's context input, for nodes that a view has and for nodes that are new to it."""
@@ -37,8 +39,11 @@ class Contexts:
 
     def of_known(self, view: int, table: NodeTable) -> Floats:
         adj = self._data.views[view].adj
-        sums = spmm(adj, torch.from_numpy(table.rows)).numpy()
-        return self._method.known_context(table, table.context(sums, np.diff(adj.indptr)))
+        rows, context = torch.from_numpy(table.rows), np.empty((adj.shape[0], table.context_width), np.float32)
+        for start in range(0, len(context), _CONTEXTS_AT_ONCE):
+            part = adj[start : start + _CONTEXTS_AT_ONCE]
+            context[start : start + _CONTEXTS_AT_ONCE] = table.context(spmm(part, rows).numpy(), np.diff(part.indptr))
+        return self._method.known_context(table, context)
 
     def as_served(self, role: Role, nodes: Nodes) -> Floats:
         """The context of held-out nodes. If inductive, they are new, and those before them are known."""

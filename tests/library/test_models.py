@@ -33,6 +33,7 @@ def teacher_on(graph, name, **settings):
 @pytest.mark.parametrize(("in_memory", "tolerance"), [(1 << 30, 1e-5), (0, 5e-3)], ids=["memory", "mapped"])
 def test_tokens_are_powers_of_pygs_normalised_adjacency(graph, monkeypatch, in_memory, tolerance):
     monkeypatch.setattr(propagation, "TOKENS_IN_MEMORY", in_memory)
+    monkeypatch.setattr(propagation, "_COLUMNS_AT_ONCE", 10)
     a = torch.sparse_coo_tensor(*gcn_norm(edge_index(graph), num_nodes=graph.size), check_invariants=True).to_dense()
     x, nodes = torch.from_numpy(graph.features), np.array([5, 700, 3])
     expected = torch.stack([x, a @ x, a @ a @ x], dim=1)[nodes]
