@@ -79,8 +79,9 @@ def many_rows() -> Iterator[Row]:
     nodes, edges = example_tables()
     with scratch() as folder:
         amendflow.distill(nodes, edges).predictor.save(folder / "model")
-        for size in (1_000_000, 4_000_000):
-            nodes.sample(size, replace=True, random_state=0).to_csv(folder / "new.csv", index=False)
+        for size in (1_000_000, 20_000_000):
+            header, rows = nodes.to_csv(index=False).split("\n", 1)
+            (folder / "new.csv").write_text(f"{header}\n{rows * (size // len(nodes))}")
             usage = use(AMEND, "predict", "model", "--nodes", "new.csv", "--output", "out.csv", folder=folder)
             yield Row(f"`amend predict`, {size:,} CSV rows", f"{usage.seconds:.1f} s, {usage.gigabytes:.2f} GB")
 

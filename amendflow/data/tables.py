@@ -20,6 +20,7 @@ from amendflow.tables.sheet import Sheet, id_texts, texts
 
 _ROLES = {"": Role.UNLABELLED, "train": Role.TRAIN, "training": Role.TRAIN, "test": Role.TEST, "testing": Role.TEST}
 _ROLES |= dict.fromkeys(("valid", "val", "validation", "dev"), Role.VALID)
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def from_tables(name: str, nodes: Path | Frame, edges: Path | Frame, options: TableOptions) -> tuple[Graph, Reading]:
@@ -35,6 +36,9 @@ def from_tables(name: str, nodes: Path | Frame, edges: Path | Frame, options: Ta
     sheet.refuse(ids.duplicated().to_numpy(), ids, "is also the id of an earlier row. Keep one row for each node.")
     labels = sheet.column(options.label, "Name the label column with --label.")
     y, classes = _classes(sheet, labels, options.unlabelled)
+    if y[-1] < 0 and ids.iloc[-1].casefold().rstrip(":") in _TOTALS:
+        problem = "looks like a row of totals. Remove it or, if it is a node, move it up."
+        sheet.refuse(np.arange(len(ids)) == len(ids) - 1, ids, problem)
     shown = ", ".join(repr(label) for label in classes[:8]) + (", …" if len(classes) > 8 else "")
     reading = {str(ids.name): "id", str(labels.name): f"label of {(y >= 0).sum():,} nodes: {shown}"}
     if options.unlabelled is None and (odd := [c for c in classes if str(c).lower() in MISSING]):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -52,9 +53,14 @@ def as_days(value: Any, pattern: str | None = None) -> float:
 
 def as_category(value: Any) -> list[str]:
     """The single token of a categorical cell; a missing value is a category of its own."""
-    return [as_text(value).casefold()]
+    return [_folded(value)]
 
 
 def as_words(value: Any) -> list[str]:
     """The distinct words of a text cell."""
-    return list(dict.fromkeys(_WORD.findall(as_text(value).casefold())))
+    return list(dict.fromkeys(_WORD.findall(_folded(value))))
+
+
+def _folded(value: Any) -> str:
+    """The same for text that differs only in letter case or in how Unicode composes it."""
+    return unicodedata.normalize("NFKC", as_text(value)).casefold()

@@ -2,9 +2,11 @@
 
 import glob
 import gzip
-import io
+import shutil
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from amendflow.tables.sheet import Sheet, check_width
 
 HEADER_WITHIN = 50
 """How many rows may stand above the header."""
+_READER_MB = 750
 _SAMPLE_CELLS = 50_000
 _MAX_CHUNK_CELLS = 4_000_000
 
@@ -78,8 +81,7 @@ def _cause(error: Exception, form: FileFormat) -> str:
 
 
 def _parquet(path: Path, rows: int) -> Iterator[Sheet]:
-    source = io.BytesIO(gzip.decompress(path.read_bytes())) if path.suffix.lower() == ".gz" else path
-    with pq.ParquetFile(source) as file:
+    with _unpacked(path) as source, pq.ParquetFile(source) as file:
         check_width(len(file.schema_arrow), str(path))
         batches = file.iter_batches(_chunk_rows(rows, len(file.schema_arrow)))
         done = 0
@@ -96,12 +98,26 @@ def _chunk_rows(rows: int, columns: int) -> int:
     return rows if columns <= 8 else min(rows, max(_MAX_CHUNK_CELLS // columns, 2048))
 
 
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    """Both readers need to seek: on a gzipped file they would hold all of it in memory."""
+    if path.suffix.lower() != ".gz":
+        yield path.resolve()
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with gzip.open(path) as packed, Path(folder, "table").open("wb") as plain:
+            shutil.copyfileobj(packed, plain)
+        yield Path(plain.name)
+
+
 def _text(path: Path, find_header: FindHeader, form: FileFormat, rows: int) -> Iterator[Sheet]:
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**offline}) as connection:
+    contained = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with _unpacked(path) as source, duckdb.connect(config={"temp_directory": "", **contained}) as connection:
         connection.execute("SET enable_progress_bar = false")
-        result = connection.sql(_READ_CSV, params=[glob.escape(str(path.resolve())), form.encoding])
+        result = connection.sql(_READ_CSV, params=[glob.escape(str(source)), form.encoding])
         check_width(len(result.columns), str(path))
+        # Without a limit, DuckDB keeps all that it has read of the file.
+        connection.execute(f"SET memory_limit = '{_READER_MB + len(result.columns) // 4}MB'")
         batches = (_filled(batch) for batch in result.to_arrow_reader(_chunk_rows(rows, len(result.columns))))
         first: pa.RecordBatch = next(batches, ())
         if not len(first):

@@ -223,3 +223,14 @@ def test_one_row_is_encoded_as_a_table_is(tables):
     for node in range(0, 600, 7):
         slots, values = encoder.transform_one([values[node] for values in table.values])
         assert np.allclose(np.bincount(slots, values, encoder.width), rows[node], atol=1e-5)
+
+
+def test_a_last_row_of_totals_is_not_taken_for_a_node(read):
+    with pytest.raises(InputError, match=r"row 4.*totals"):
+        read(NODES + "Total,4,\n")
+    assert read(NODES + "Total,4,x\n")[0].size == 4
+
+
+def test_a_category_is_the_same_however_unicode_composes_it(read):
+    graph, _ = read("id,town,label\na,Zoë,x\nb,ZOE\u0308,y\nc,Ｚｏë,x\n", columns={"town": "category"})
+    assert Encoder.fit(graph.features, np.arange(3)).transform(graph.features).toarray().tolist() == [[1]] * 3
