@@ -23,6 +23,8 @@ from amendflow.training.tensors import product, take, to_device
 
 PARTITION = 1_000_000
 """Nodes plus directed edges in one batch; a larger graph trains on partitions."""
+RUN = 30_000
+"""Nodes plus directed edges in one step of inference on such a graph: few enough to stay in cache."""
 _CLUSTERS_PER_PARTITION = 4
 EPOCHS = 60
 FEATURE_DROPOUT = 0.65
@@ -145,7 +147,7 @@ class MessagePassing(Teacher):
                 self._single_run[inputs] = _Block(adj, degrees, device)
             yield np.arange(size), self._single_run[inputs]
             return
-        bounds = np.unique(np.append(np.searchsorted(cost, np.arange(0, cost[-1], PARTITION)), size))
+        bounds = np.unique(np.append(np.searchsorted(cost, np.arange(0, cost[-1], RUN)), size))
         for start, stop in pairwise(bounds):
             rows = adj[start:stop]
             # Each edge gets a source of its own, after the targets: no sorting, and the size is bounded.

@@ -104,11 +104,13 @@ def test_inference_in_partitions_is_exact(graph, name, monkeypatch):
     teacher, inputs = teacher_on(graph, name)
     whole = teacher(inputs, inputs.nodes)
     monkeypatch.setattr(message_passing, "PARTITION", 1500)
+    monkeypatch.setattr(message_passing, "RUN", 1500)
     torch.testing.assert_close(teacher.infer(inputs), whole, atol=1e-4, rtol=1e-4)
 
 
 def test_a_teacher_trained_on_partitions_still_uses_the_edges(monkeypatch):
     monkeypatch.setattr(message_passing, "PARTITION", 4000)
+    monkeypatch.setattr(message_passing, "RUN", 4000)
     scores = amendflow.distill(demo_graph(), teacher="sage").scores
     assert scores["teacher"]["accuracy"] > scores["student_no_edges"]["accuracy"] + 0.15
 
