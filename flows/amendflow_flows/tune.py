@@ -9,6 +9,7 @@ from filelock import Timeout
 from amendflow.config import TUNED, Config
 from amendflow.data.graph import Graph
 from amendflow.errors import AmendError, InputError
+from amendflow.evaluation.names import MODELS
 from amendflow.files import atomic
 from amendflow_flows.cache import code_version, content_key
 from amendflow_flows.fanout import Fanout, Order, fanout
@@ -19,7 +20,7 @@ from amendflow_flows.session import Session, current_session
 from amendflow_flows.study import SPACE, Pruner, Study
 from amendflow_flows.study_plots import draw_study
 from amendflow_flows.tasks import Cell, Handle, prepare_task
-from amendflow_flows.tracking.recorder import Recorder, write_config
+from amendflow_flows.tracking.recorder import Recorder, final_scores, write_config
 
 MAX_FAILURES = 12
 """A study gives up when this many trials in a row have failed."""
@@ -47,7 +48,7 @@ def tune_flow(job: Job) -> Finished:
         parent = Recorder(session, job.name, f"study {key[:6]}", "study", resume=earlier_run)
         study.optuna.set_user_attr("run_id", parent.id)
         with parent.running(), fanout(session, job.cluster) as cells:
-            parent.describe(graph.value, config)
+            parent.describe(graph.value, config, study.space)
             _search(session, job, study, graph, cells, parent.id)
             return _conclude(session, job, study, graph, cells, parent, folder)
     finally:
@@ -113,8 +114,9 @@ def _conclude(
     with parent.artifacts() as artifacts:
         write_config(artifacts / "best.yaml", best)
         draw_study(study, finished.metric, artifacts)
+    scores = {model: found for model, found in finished.runs[0].items() if model in MODELS}
     parent.log(
-        {"objective": study.best.values[0], "trials": study.done},
+        {"objective": study.best.values[0], "trials": study.done} | final_scores({"test": scores}),
         tags={"best_run": finished.runs[0]["run_id"], "best": tuned_values(best), "metric": finished.metric},
     )
     finished.study = {

@@ -1,9 +1,11 @@
+import json
+import re
 import signal
 
 import pytest
 
 from amendflow.config import TUNED, Config
-from tests.helpers import QUICK, SABOTEUR, Shell, wait_for
+from tests.helpers import QUICK, SABOTEUR, Shell, answers, wait_for
 
 STUDY = ["tune", *QUICK, "--trials", 10]
 
@@ -70,3 +72,17 @@ def test_a_trial_whose_loss_turns_nan_fails_and_the_study_goes_on(amend):
     assert "Trial 1 failed" in done.stderr and "After 3 trials" in done.stdout
     assert sorted(run.info.status for run in amend.runs("trial")) == ["FAILED"] + ["FINISHED"] * 3
     assert {run.data.params["hops"] for run in amend.runs("trial")} == {"2"}
+
+
+def test_ui_opens_a_saved_view_whose_columns_the_runs_have(whole):
+    amend, printed = whole
+    with amend.background("ui", "--port", 0) as ui:
+        assert answers(ui.address())
+        experiment, key = re.search(r"experiments/(\d+)/runs\?.*viewStateShareKey=(\w+)", ui.said()).groups()
+    client = amend.mlflow()
+    view = json.loads(client.get_experiment(experiment).tags[f"mlflow.sharedViewState.{key}"])
+    best, study = (client.get_run(run).data for run in (printed["runs"][0]["run_id"], printed["study_run_id"]))
+    logged = {f"{kind}.`{name}`" for kind in ("metrics", "params") for name in getattr(best, kind)}
+    assert set(view["selectedColumns"]) - logged == {"tags.`state`"}
+    assert study.metrics["test/student/accuracy"] == best.metrics["test/student/accuracy"]
+    assert not study.params.keys() & set(TUNED)

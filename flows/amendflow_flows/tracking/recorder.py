@@ -4,7 +4,7 @@ import platform
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -65,10 +65,10 @@ class Recorder:
         self._flushed = time.monotonic()
         self._ended = False
 
-    def describe(self, graph: Graph, config: Config) -> None:
-        self.log(
-            params=config.model_dump(mode="json"), tags={"data.name": graph.name, "data.fingerprint": graph.fingerprint}
-        )
+    def describe(self, graph: Graph, config: Config, searched: Iterable[str] = ()) -> None:
+        """`searched` names the settings that have no one value in this run."""
+        params = config.model_dump(mode="json", exclude=set(searched))
+        self.log(params=params, tags={"data.name": graph.name, "data.fingerprint": graph.fingerprint})
 
     def advance(self, stage: str, step: int, steps: int, metrics: Mapping[str, float]) -> None:
         if (stage, step) not in self._seen:

@@ -1,15 +1,20 @@
 """Runs as a person wants to see them: in a listing, and in MLflow's UI."""
 
+import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlencode
+
+from mlflow.exceptions import MlflowException
 
 from amendflow_flows.tracking.registry import champion
 from amendflow_flows.tracking.store import Store
 
+_VIEW = "amend"
+
 
 def runs_page(store: Store, name: str | None) -> str:
-    """The runs table of the named experiment, or of the newest run's, with the telling columns showing."""
+    """The runs table of the named experiment, or of the newest run's, under a saved view with the telling columns."""
     newest = store.runs(name, 1)
     if not newest:
         return "/"
@@ -19,7 +24,13 @@ def runs_page(store: Store, name: str | None) -> str:
         *(f"metrics.`test/{model}/{metric}`" for model in ("teacher", "student", "student_no_edges")),
     ]
     columns += [f"params.`{name}`" for name in ("beta", "gamma", "hops", "mixup_alpha")] + ["tags.`state`"]
-    return f"/#/experiments/{newest[0].info.experiment_id}/runs?" + urlencode({"selectedColumns": ",".join(columns)})
+    widths = {"attributes.`Run Name`": 400} | {column: 190 if "test/" in column else 100 for column in columns}
+    view = {"selectedColumns": columns, "columnOrder": list(widths), "columnWidths": widths}
+    experiment = newest[0].info.experiment_id
+    # A user who may only read a team's server still gets the table.
+    with suppress(MlflowException):
+        store.client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{_VIEW}", json.dumps(view))
+    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey={_VIEW}"
 
 
 def summaries(store: Store, name: str | None, limit: int, everything: bool) -> list[dict[str, Any]]:
