@@ -74,7 +74,7 @@ def embeddings(entries: list[Entry]) -> Iterator[Picture]:
             left.scatter(x, y, s=6, c=[COLORS[c % len(COLORS)] for c in result["classes"]])
             label(left, f"{entry.variant}\nsilhouette {result['silhouette']:.2f}")
             left.set_axis_off()
-            image = right.imshow(result["correlation"], cmap="RdBu_r", vmin=-1, vmax=1)
+            image = right.imshow(result["correlation"], cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
             label(
                 right,
                 f"{entry.variant}\nmean diagonal {np.diag(result['correlation']).mean():.2f}",

@@ -1,0 +1,57 @@
+"""The scores that `amend benchmark` does not cover: `python -m benchmarks.accuracy [PART...]`.
+
+Beside the built-in graphs, `AMEND_DATA_DIR` must hold the files that `docs/results.md` names.
+"""
+
+import sys
+from collections.abc import Iterator
+from statistics import mean
+from typing import Any
+
+import numpy as np
+
+import amendflow
+from amendflow.data.catalog import data_dir, load_dataset
+from amendflow.data.graph import Graph, from_matrices
+from amendflow.evaluation.names import MODELS
+from amendflow_flows.benchmark.tables import spread
+
+SEEDS = {"cora": 10, "citeseer": 10, "pubmed": 3, "photo": 3, "computers": 3, "cs": 3, "physics": 3}
+FIXED_SPLITS = ("photo", "computers", "cs", "physics")
+
+
+def _runs(graph: Graph, seeds: int, **settings: Any) -> list[amendflow.Result]:
+    return [amendflow.distill(graph, seed=seed, **settings) for seed in range(seeds)]
+
+
+def _scores(runs: list[amendflow.Result], metric: str = "accuracy") -> list[str]:
+    found = [model for model in MODELS if model in runs[0].scores]
+    return [spread([100 * run.scores[model][metric] for run in runs]) for model in found]
+
+
+def best() -> Iterator[list[str]]:
+    yield ["graph", "teachers", "student", "time against the default"]
+    amendflow.distill("demo:500")
+    for name, seeds in SEEDS.items():
+        split = str(data_dir() / f"splits/{name}.npz") if name in FIXED_SPLITS else "random"
+        graph, settings = load_dataset(name), {"setting": "transductive", "split": split}
+        runs, default = _runs(graph, seeds, preset="best", **settings), _runs(graph, 1, **settings)
+        slow, fast = (mean(sum(run.seconds.values()) for run in found) for found in (runs, default))
+        yield [name, *_scores(runs)[:2], f"{slow / fast:.0f}x"]
+
+
+def hard() -> Iterator[list[str]]:
+    yield ["graph", *MODELS.values()]
+    for name, seeds in SEEDS.items():
+        runs = _runs(load_dataset(name), seeds, labels_per_class=20, compare_mlp=True)
+        yield [f"{name}, 20 labels per class", *_scores(runs)]
+    for name, metric, seeds in (("chameleon_filtered", "accuracy", 10), ("tolokers", "roc_auc", 3)):
+        with np.load(data_dir() / f"other/{name}.npz") as file:
+            graph = from_matrices(name, file["node_features"], *file["edges"].T, file["node_labels"])
+        yield [f"{name} ({metric})", *_scores(_runs(graph, seeds, compare_mlp=True), metric)]
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("best", "hard"):
+        for row in {"best": best, "hard": hard}[part]():
+            print(f"| {' | '.join(row)} |", flush=True)
