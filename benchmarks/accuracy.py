@@ -45,7 +45,7 @@ def hard() -> Iterator[list[str]]:
     for name, seeds in SEEDS.items():
         runs = _runs(load_dataset(name), seeds, labels_per_class=20, compare_mlp=True)
         yield [f"{name}, 20 labels per class", *_scores(runs)]
-    for name, metric, seeds in (("chameleon_filtered", "accuracy", 10), ("tolokers", "roc_auc", 3)):
+    for name, metric, seeds in (("chameleon_filtered", "accuracy", 50), ("tolokers", "roc_auc", 3)):
         with np.load(data_dir() / f"other/{name}.npz") as file:
             graph = from_matrices(name, file["node_features"], *file["edges"].T, file["node_labels"])
         yield [f"{name} ({metric})", *_scores(_runs(graph, seeds, compare_mlp=True), metric)]

@@ -11,7 +11,7 @@ from amendflow.training.machine import pick_device
 from benchmarks.measure import Row
 from benchmarks.stock import Stock
 
-SEEDS = {"cora": 10, "citeseer": 10, "pubmed": 3, "photo": 3, "cs": 1}
+SEEDS = {"cora": 10, "citeseer": 10, "pubmed": 3, "photo": 3, "cs": 3}
 
 
 def pipeline() -> Iterator[Row]:

@@ -12,7 +12,8 @@ from amendflow.evaluation.style import COLORS, label, panels, png
 from amendflow_flows.benchmark.plan import AMENDS, ROWS, Entry
 from amendflow_flows.benchmark.tables import distinct, half_width, microseconds, whole_of
 
-_COLOR = dict(zip(["amend", "amend-paper", *(name for name in ROWS if name not in AMENDS)], cycle(COLORS)))
+_MODELS = ["amend", "amend-paper", *(name for name in ROWS if name not in AMENDS)]
+_COLOR = dict(zip(_MODELS, cycle([*COLORS, "#6a3d9a", "#e41a1c", "#004d40"])))
 _BARS = "Bars are 95% intervals over seeds."
 _GREEK = {"beta": "β", "gamma": "γ"}
 
