@@ -96,6 +96,7 @@ def fanout(session: Session, cluster: Cluster) -> Iterator[Fanout]:
 
 def _local_cluster(workers: int) -> Any:
     """Worker processes on loopback. They share the cores evenly, and take the GPUs in turn."""
+    import dask
     import torch
     from distributed import Nanny, Scheduler, SpecCluster
 
@@ -111,7 +112,11 @@ def _local_cluster(workers: int) -> Any:
         "cls": Scheduler,
         "options": {"host": HOST, "port": 0, "dashboard": False, "dashboard_address": f"{HOST}:0"},
     }
-    return SpecCluster(specs, scheduler, silence_logs=50)
+    # Dask has glibc hand freed memory straight back, and faulting it in again doubles the time of training.
+    key = "distributed.nanny.pre-spawn-environ"
+    kept = {name: value for name, value in dask.config.get(key).items() if not name.startswith("MALLOC_")}
+    with dask.config.set({key: kept}):
+        return SpecCluster(specs, scheduler, silence_logs=50)
 
 
 def gpu_for(worker: int, visible: str) -> str:
