@@ -90,12 +90,15 @@ def create_app(predictor: Predictor) -> FastAPI:
         ),
     ):
         body = {"required": True, "content": {"application/json": {"schema": schema, "example": shown}}}
-        described: dict[str, Any] = {
-            "summary": summary,
-            "response_model": reply,
-            "openapi_extra": {"requestBody": body},
-        }
-        app.router.add_api_route(path, endpoint, methods=["POST"], route_class_override=_DirectRoute, **described)
+        app.router.add_api_route(
+            path,
+            endpoint,
+            methods=["POST"],
+            summary=summary,
+            response_model=reply,
+            openapi_extra={"requestBody": body},
+            route_class_override=_DirectRoute,
+        )
 
     @app.get("/health")
     async def health() -> dict[str, str]:

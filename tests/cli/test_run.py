@@ -2,12 +2,11 @@ import json
 import subprocess
 import sys
 
-import httpx
 import pytest
 
 import amendflow
 from amendflow.config import Config
-from tests.helpers import QUICK, Shell, wait_for
+from tests.helpers import QUICK, Shell, call_prefect, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +48,7 @@ def test_mlflow_has_the_whole_run_and_no_pickle(first):
 
 def test_the_stages_are_prefect_tasks(first, prefect_api):
     def names():
-        found = httpx.post(f"{prefect_api}/task_runs/filter", json={}, trust_env=False).json()
+        found = call_prefect(prefect_api.removesuffix("/api"), "task_runs/filter")
         return {task["name"].rpartition("-")[0] for task in found if task["state_type"] == "COMPLETED"}
 
     wait_for(lambda: {"prepare", "teacher", "distil", "evaluate"} <= names(), 30)

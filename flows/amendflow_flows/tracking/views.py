@@ -7,6 +7,7 @@ from typing import Any
 
 from mlflow.exceptions import MlflowException
 
+from amendflow.config import TUNED
 from amendflow_flows.tracking.registry import champion
 from amendflow_flows.tracking.store import Store
 
@@ -23,7 +24,7 @@ def runs_page(store: Store, name: str | None) -> str:
         "metrics.`objective`",
         *(f"metrics.`test/{model}/{metric}`" for model in ("teacher", "student", "student_no_edges")),
     ]
-    columns += [f"params.`{name}`" for name in ("beta", "gamma", "hops", "mixup_alpha")] + ["tags.`state`"]
+    columns += [f"params.`{name}`" for name in TUNED] + ["tags.`state`"]
     widths = {"attributes.`Run Name`": 400} | {column: 190 if "test/" in column else 100 for column in columns}
     view = {"selectedColumns": columns, "columnOrder": list(widths), "columnWidths": widths}
     experiment = newest[0].info.experiment_id
