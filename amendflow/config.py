@@ -77,7 +77,7 @@ class Config(TeacherSettings):
     context: bool = True
     hidden: Width = 128
     layers: int = Field(1, ge=1, le=8)
-    dropout: Share = 0.4
+    dropout: Share = 0.3
     lr: Positive = 0.01
     weight_decay: Weight = 2.0
     epochs: Count | None = None
@@ -133,7 +133,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "teacher_dropout": 0.4,
         "teacher_effort": 4.0,
         "tau": 2.0,
-        "gamma": 4.0,
+        "gamma": 8.0,
         "effort": 2.0,
     },
 }

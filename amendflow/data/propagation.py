@@ -75,14 +75,20 @@ def hop_tokens(adj: Csr, x: Tensor, count: int, nodes: Nodes) -> Tensor:
 
 
 def narrow(x: Matrix, adj: Csr, seen: Nodes, width: int) -> Tensor:
-    """Dense features of at most `width` columns, centred on the `seen` nodes.
-
-    Wide features are projected on the directions in which ÂX varies most, by randomised subspace
-    iteration: those are the directions that survive propagation.
-    """
+    """Dense features of at most `width` columns, centred on the `seen` nodes; wide ones on their `main_axes`."""
     if x.shape[1] <= width:
         out = torch.from_numpy(x.toarray() if sp.issparse(x) else x)
         return out - out[seen].mean(dim=0) if sp.issparse(x) else out
+    out = _times(x, main_axes(x, adj, seen, width))
+    out -= out[seen].mean(dim=0)
+    return out.mul_(ROW_LENGTH / out[seen].square().sum(dim=1).mean().sqrt().clamp(min=1e-12))
+
+
+def main_axes(x: Matrix, adj: Csr, seen: Nodes, width: int, steps: int = 2) -> Tensor:
+    """`[features, width]`: the directions in which ÂX varies most, by randomised subspace iteration.
+
+    Those are the directions that survive propagation. With no `steps` over the graph, they are X's own.
+    """
     known = x[seen]
     forward, backward = (known, sp.csr_array(known.T)) if sp.issparse(x) else (known, known.T)
     graph = adj[seen][:, seen] if len(seen) < x.shape[0] else adj
@@ -90,11 +96,15 @@ def narrow(x: Matrix, adj: Csr, seen: Nodes, width: int) -> Tensor:
     for _ in range(2):
         projected = _times(forward, basis)
         projected -= projected.mean(dim=0)
-        *_, smooth = hops(graph, projected, 2)
+        *_, smooth = hops(graph, projected, steps)
         basis = _orthonormal(_times(backward, smooth.sub_(smooth.mean(dim=0))))
-    out = _times(x, basis)
-    out -= out[seen].mean(dim=0)
-    return out.mul_(ROW_LENGTH / out[seen].square().sum(dim=1).mean().sqrt().clamp(min=1e-12))
+    return basis
+
+
+def scaled_axes(x: Matrix, axes: Tensor) -> Tensor:
+    """`axes`, scaled so that the centred rows of `x` are as long on them as an encoded row is."""
+    spread = _times(x, axes).var(dim=0, correction=0).sum().sqrt()
+    return axes * (ROW_LENGTH / spread.clamp(min=1e-3))
 
 
 def _times(x: Matrix, dense: Tensor) -> Tensor:

@@ -67,6 +67,12 @@ class Encoder:
     def width(self) -> int:
         return len(self.scaler.in_bag) + sum(map(len, self.layout.vocabularies))
 
+    @property
+    def uniform(self) -> bool:
+        """Whether the inputs are all of one sort, so that one can stand in for another: words, or an embedding."""
+        kinds = {column.kind for column in self.layout.columns or () if column.has_tokens}
+        return "category" not in kinds and len(kinds) + len(np.unique(self.scaler.in_bag)) == 1
+
     def origins(self) -> list[str]:
         """The name of the column behind each slot of an input row."""
         columns = self.layout.columns

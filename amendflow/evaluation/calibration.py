@@ -1,8 +1,9 @@
 """Fitting a `Decision` on validation nodes."""
 
+import math
+
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from amendflow.arrays import Array, Floats
 from amendflow.evaluation.metrics import macro_f1
@@ -12,16 +13,24 @@ GOOD_ENOUGH = 0.01
 """The weakest class weights are taken that come this close to the best macro-F1."""
 
 
-def calibrate(logits: Floats, y: Array, prior: Array | None = None) -> Decision:
-    """The temperature with the least log loss and, given the classes' `prior`, weights for the rare ones."""
+def best_temperature(logits: Floats, y: Array) -> tuple[float, float]:
+    """The temperature with the least log loss, and that loss."""
     # Platt's slightly soft targets keep the temperature from zero where every node is right.
     doubt = 1 / (len(y) + 2)
+    below_top = np.ascontiguousarray((logits - logits.max(axis=1, keepdims=True)).T)
+    target = (1 - doubt) * below_top[y, np.arange(len(y))].mean() + doubt * below_top.mean()
 
     def log_loss(log_temperature: float) -> float:
-        logs = log_softmax(logits / np.float32(np.exp(log_temperature)), axis=1)
-        return -float((1 - doubt) * logs[np.arange(len(y)), y].mean() + doubt * logs.mean())
+        sharpness = math.exp(-log_temperature)
+        return float(np.log(np.exp(below_top * sharpness).sum(axis=0)).mean() - target * sharpness)
 
-    plain = Decision(temperature=np.exp(minimize_scalar(log_loss, bounds=(-5, 4), options={"xatol": 0.01}).x))
+    found = minimize_scalar(log_loss, bounds=(-5, 4), options={"xatol": 0.01})
+    return math.exp(found.x), float(found.fun)
+
+
+def calibrate(logits: Floats, y: Array, prior: Array | None = None) -> Decision:
+    """The `best_temperature` and, given the classes' `prior`, weights for the rare ones."""
+    plain = Decision(temperature=best_temperature(logits, y)[0])
     if prior is None:
         return plain
     probabilities = plain.probabilities(logits)

@@ -85,6 +85,7 @@ def _as_new(bundle: Bundle, rows: Array, graph: Graph, nodes: Nodes) -> tuple[Ar
     """Classify `nodes` with their own table rows hidden. `rows` is each of today's nodes' row in the table, or -1."""
     known = rows >= 0
     known[nodes] = False
-    adj = sp.csr_array(graph.adj[nodes][:, known], dtype=np.float32)
-    context = bundle.table.context(adj @ bundle.table.rows[rows[known]], np.diff(adj.indptr))
+    adj = graph.adj[nodes][:, known]
+    in_table = sp.csr_array((adj.data, rows[known][adj.indices], adj.indptr), (len(nodes), len(bundle.roles)))
+    context = bundle.table.context(in_table)
     return classify(bundle, bundle.encoder.transform(graph.features[nodes]), context)

@@ -5,9 +5,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+def log_softmax(logits: Tensor) -> Tensor:
+    """Over each node's classes. torch's CPU kernel is several times slower along a row shorter than its vectors."""
+    return logits.T.log_softmax(0).T if logits.shape[1] < 16 else logits.log_softmax(1)
+
+
+def soft_task_loss(logits: Tensor, shares: Tensor) -> Tensor:
+    """Mean cross-entropy against a weight for each class."""
+    return (log_softmax(logits) * shares).sum() / -len(logits)
+
+
 def task_loss(logits: Tensor, y: Tensor) -> Tensor:
     """Mean cross-entropy over the nodes whose `y` is not -1; 0 if there are none."""
-    return F.cross_entropy(logits, y, ignore_index=-1, reduction="sum") / (y >= 0).sum().clamp(min=1)
+    return F.nll_loss(log_softmax(logits), y, ignore_index=-1, reduction="sum") / (y >= 0).sum().clamp(min=1)
 
 
 def standardize(logits: Tensor) -> Tensor:
@@ -27,7 +37,7 @@ def kl_loss(teacher: Tensor, student: Tensor, tau: float = 1.0, standardized: bo
         teacher, student = standardize(teacher), standardize(student)
     if tau != 1:
         teacher, student = teacher / tau, student / tau
-    return F.kl_div(student.log_softmax(1), teacher.log_softmax(1), reduction="batchmean", log_target=True)
+    return F.kl_div(log_softmax(student), log_softmax(teacher), reduction="batchmean", log_target=True)
 
 
 def mix(values: Tensor, lam: float, permutation: Tensor) -> Tensor:

@@ -4,26 +4,27 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch.nn.functional as F
 from scipy.special import softmax
 from torch import Tensor
 
 from amendflow.arrays import Floats
 from amendflow.data.propagation import homophily, relative_degree
 from amendflow.losses.acka import acka_loss
-from amendflow.losses.logits import kl_loss, mix, task_loss
+from amendflow.losses.logits import kl_loss, mix, soft_task_loss, task_loss
 from amendflow.losses.similarity import rad_loss
 from amendflow.methods.base import Batch, Method
 from amendflow.models.student import Student
+from amendflow.serving.context import NodeTable
 from amendflow.training.batching import in_order, sample
 from amendflow.training.fit import Losses
 from amendflow.training.tensors import to_device
 
 BELIEF_TEMPERATURE = 2.0
 # How loud each part of a row is, and the weights of the loss without context.
-BELIEF_GAIN = 1.5
-EMBEDDING_LENGTH = 2.0
-ALONE_WEIGHT = 2.0
+BELIEF_GAIN = 3.0
+EMBEDDING_LENGTH = 4.0
+ALONE_WEIGHT = 3.0
+SHRINKAGE = 1.0
 
 
 class Amend(Method):
@@ -32,7 +33,6 @@ class Amend(Method):
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
         self.needs_edges = self.config.beta > 0 and self.config.alignment == "acka"
-        self.counts_neighbors = self.config.context
 
     def rows(self, view: int) -> Floats:
         """A node's class, as its training label or the teacher's belief; its embedding, degree and walk row.
@@ -41,7 +41,7 @@ class Amend(Method):
         """
         positions = self.teaching.walk_rows[view]
         if not self.config.context:
-            return positions.copy()
+            return positions
         logits, embeddings = self.teaching.logits[view], self.teaching.embeddings[view]
         degree, (centre, scale) = relative_degree(self.data.views[view].adj), self._embedding_scale
         classes = np.arange(logits.shape[1])
@@ -53,6 +53,15 @@ class Amend(Method):
                 [BELIEF_GAIN * beliefs, (embeddings[nodes] - centre) * scale, degree[nodes], positions[nodes]]
             )
         return rows
+
+    def table(self, view: int) -> NodeTable:
+        """A hub says less about each of its neighbours than a node with few edges does."""
+        if not self.config.context:
+            return super().table(view)
+        graph = self.data.views[view]
+        mean_degree = graph.adj.nnz / len(graph.nodes) or 1.0
+        weights = np.sqrt((mean_degree + 1) / (np.diff(graph.adj.indptr) + 1), dtype=np.float32) * graph.known
+        return NodeTable(self.rows(view), weights, SHRINKAGE, 1 / mean_degree)
 
     @cached_property
     def _embedding_scale(self) -> tuple[Floats, float]:
@@ -84,15 +93,17 @@ class Amend(Method):
     def _without_edges(self, logits: Tensor, teacher: Tensor, batch: Batch) -> Tensor:
         """As far as neighbours share a class, theirs are more labels for a node's features."""
         assert batch.context is not None
-        neighbors = F.cross_entropy(logits, batch.context[:, : logits.shape[1]]) * (self._homophily**2 / BELIEF_GAIN)
-        return ALONE_WEIGHT * (task_loss(logits, batch.y) + neighbors) + self.config.gamma * self._mimic(
-            teacher, logits
+        neighbors = soft_task_loss(logits, batch.context[:, : logits.shape[1]]) * self._neighbor_weight
+        return ALONE_WEIGHT * (
+            task_loss(logits, batch.y) + neighbors + self.config.gamma * self._mimic(teacher, logits)
         )
 
     @cached_property
-    def _homophily(self) -> float:
+    def _neighbor_weight(self) -> float:
+        """Borrowed labels are blurred, so they count for less the more real ones there are."""
         train = sample(self.data.train)
-        return homophily(self.data.views[0].adj[train][:, train], self.data.train_y[train])
+        agreement = homophily(self.data.views[0].adj[train][:, train], self.data.train_y[train])
+        return agreement**2 * min(2000 / len(self.data.train), 1) / BELIEF_GAIN
 
     def _mimic(self, teacher: Tensor, student: Tensor) -> Tensor:
         return kl_loss(teacher, student, self.config.tau, self.config.standardize)

@@ -35,8 +35,6 @@ class Method(nn.Module, ABC):
 
     needs_teacher: ClassVar[bool] = True
     needs_edges = False
-    counts_neighbors = False
-    """Whether the number of neighbours is part of the student's context."""
 
     def __init__(
         self, config: Config, data: Prepared, teaching: Teaching, rng: np.random.Generator, device: torch.device
@@ -51,8 +49,12 @@ class Method(nn.Module, ABC):
         """The loss terms on one batch."""
 
     def rows(self, view: int) -> Floats:
-        """What each node of that view tells its neighbours: a new `[nodes, width]` array. By default, nothing."""
+        """What each node of that view tells its neighbours: `[nodes, width]`. By default, nothing."""
         return np.zeros((self.data.graph.size, 0), np.float32)
+
+    def table(self, view: int) -> NodeTable:
+        """The `rows`, and how a context comes from them; by default as a plain mean over known neighbours."""
+        return NodeTable(self.rows(view), self.data.views[view].known.astype(np.float32))
 
     def known_context(self, table: NodeTable, from_neighbors: Floats) -> Floats:
         """The context of the table's own nodes; by default what a new node with their edges would get."""

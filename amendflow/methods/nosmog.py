@@ -34,7 +34,7 @@ class Nosmog(Method):
         """A node that DeepWalk did not see takes the mean position of the neighbours that it did see."""
         seen = self.data.views[0].known
         if self.data.views[view].known.sum() == seen.sum():
-            return self._positions.numpy().copy()
+            return self._positions.numpy()
         adj = self.data.views[view].adj[:, seen]
         return np.where(seen[:, None], self._positions, neighbor_mean(adj, self._positions[seen]))
 
@@ -48,12 +48,13 @@ class Nosmog(Method):
         similarity = rad_loss(self.teacher_embeddings(batch), z)
         target, projected = teacher[:ATTACKED], projected[:ATTACKED]
         context = None if batch.context is None else batch.context[:ATTACKED]
+        weight = student.features.matrix()
 
         def perturbed_loss(base: Tensor, shift: Tensor) -> Tensor:
             # (x + δ)W = xW + δW, so sparse features can stay sparse.
-            return kl_loss(target, student.classify(student.embed(base + shift @ student.features.weight, context)))
+            return kl_loss(target, student.classify(student.embed(base + shift @ weight, context)))
 
-        shift = projected.new_empty(len(projected), len(student.features.weight)).float().uniform_(-EPSILON, EPSILON)
+        shift = projected.new_empty(len(projected), len(weight)).float().uniform_(-EPSILON, EPSILON)
         for _ in range(STEPS):
             (gradient,) = torch.autograd.grad(perturbed_loss(projected.detach(), shift.requires_grad_()), shift)
             shift = shift.detach().add_(gradient.sign_(), alpha=EPSILON / 4).clamp_(-EPSILON, EPSILON)

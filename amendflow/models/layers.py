@@ -49,11 +49,36 @@ class FeatureLinear(nn.Module):
         elif self.training and self.dropout.rate:
             x = x.copy()
             x.data = self.dropout(torch.from_numpy(x.data)).numpy()
-        return product(x, self.weight) + self.offset()
+        # The centring is folded into the bias, so that sparse rows stay sparse.
+        return product(x, self.weight) + (self.bias - self.mean @ self.weight)
 
-    def offset(self) -> Tensor:
-        """The bias, with the centring of the features folded in, so that sparse rows stay sparse."""
-        return self.bias - self.mean @ self.weight
+    def matrix(self) -> Tensor:
+        """Without dropout, the layer is x·matrix + bias on centred features."""
+        return self.weight
+
+
+class AxisLinear(FeatureLinear):
+    """A `FeatureLinear` with a second path through a few fixed `axes` of the features.
+
+    Rare words cannot be learnt one by one from few labels, and the axes pool those that go together.
+    Both paths add up to one matrix, so serving costs no more.
+    """
+
+    axes: Tensor
+
+    def __init__(self, rows: Rows, axes: Tensor, out_channels: int, dropout: float) -> None:
+        super().__init__(rows, out_channels, dropout)
+        self.register_buffer("axes", axes.to(rows.device), persistent=False)
+        self.centre = self.mean @ self.axes
+        self.axis_weight = nn.Parameter(torch.zeros(axes.shape[1], out_channels))
+        self.axis_dropout = Dropout(0.35)
+
+    def forward(self, x: Tensor | Csr) -> Tensor:
+        along = self.axis_dropout(product(x, self.axes) - self.centre)
+        return torch.addmm(super().forward(x), along, self.axis_weight)
+
+    def matrix(self) -> Tensor:
+        return self.weight + self.axes @ self.axis_weight
 
 
 class TokenLinear(nn.Module):

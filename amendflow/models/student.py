@@ -6,16 +6,14 @@ from amendflow.arrays import Csr
 from amendflow.config import Config
 from amendflow.models.layers import Dropout, FeatureLinear
 from amendflow.serving.network import Network
-from amendflow.training.tensors import Rows
 
 
 class Student(nn.Module):
     """Features and context are projected to the hidden width and added, as in the paper's X + X_pe."""
 
-    def __init__(self, rows: Rows, context_channels: int, out_channels: int, config: Config) -> None:
+    def __init__(self, features: FeatureLinear, context_channels: int, out_channels: int, config: Config) -> None:
         super().__init__()
-        # The fewer the nodes, the sooner the features are learnt by heart, and the more of them are dropped.
-        self.features = FeatureLinear(rows, config.hidden, 0.33 * min(2000 / rows.seen, 1.2) ** 0.5)
+        self.features = features
         self.context = nn.Linear(context_channels, config.hidden, bias=False)
         self.hidden = nn.ModuleList(nn.Linear(config.hidden, config.hidden) for _ in range(config.layers - 1))
         self.head = nn.Linear(config.hidden, out_channels)
@@ -38,12 +36,16 @@ class Student(nn.Module):
 
     def network(self) -> Network:
         """The same function in NumPy."""
+        matrix = self.features.matrix()
         weights = [
-            self.features.weight,
+            matrix,
             self.context.weight.T,
             *(layer.weight.T for layer in [*self.hidden, self.head]),
         ]
-        biases = [self.features.offset(), *(layer.bias for layer in [*self.hidden, self.head])]
+        biases = [
+            self.features.bias - self.features.mean @ matrix,
+            *(layer.bias for layer in [*self.hidden, self.head]),
+        ]
         first, context, *later = (weight.detach().cpu().numpy().copy(order="C") for weight in weights)
         bias, *later_biases = (value.detach().cpu().numpy().copy() for value in biases)
         return Network(first, context, bias, tuple(zip(later, later_biases, strict=True)))

@@ -44,11 +44,9 @@ class Neighborhoods:
         )
 
     def context(self, ids: Series) -> Floats:
-        table = self._bundle.table
         adj = self._adj[self._names.get_indexer(ids.astype(object)) if len(self._names) else np.full(len(ids), -1)]
-        counts = np.diff(adj.indptr)
-        context = table.context(adj.astype(np.float32) @ table.rows, counts)
-        if len(alone := np.flatnonzero(counts == 0)):
+        context = self._bundle.table.context(adj)
+        if len(alone := np.flatnonzero(np.diff(adj.indptr) == 0)):
             own = places(ids.iloc[alone], self._known)
             context[alone[own >= 0]] = self._bundle.known_context[own[own >= 0]]
         return context

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 from pydantic import BaseModel, ValidationError
 from safetensors import numpy as safetensors
@@ -21,7 +22,7 @@ from amendflow.serving.context import NodeTable
 from amendflow.serving.decision import Decision
 from amendflow.serving.network import Network
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "bundle.json"
 ONNX_FILE = "model.onnx"
 _FILES = ("model.json", "weights.safetensors", "nodes.safetensors", "ids.json", "card.json")
@@ -32,6 +33,7 @@ class _Model(BaseModel):
     id_column: str
     layout: Layout
     count_scale: float
+    shrinkage: float = 0.0
     with_edges: Decision
     without_edges: Decision
 
@@ -61,12 +63,14 @@ class Bundle:
         model = _Model(
             layout=self.encoder.layout,
             count_scale=self.table.count_scale,
+            shrinkage=self.table.shrinkage,
             **{name: getattr(self, name) for name in ("classes", "id_column", "with_edges", "without_edges")},
         )
+        nodes = {"rows": self.table.rows, "weights": self.table.weights, "context": self.known_context}
         contents = (
             model.model_dump_json().encode(),
             safetensors.save(self.network.arrays() | self.encoder.arrays()),
-            safetensors.save({"rows": self.table.rows, "context": self.known_context, "roles": self.roles}),
+            safetensors.save(nodes | {"roles": self.roles}),
             orjson.dumps(self.ids),
             orjson.dumps(self.card, option=orjson.OPT_SERIALIZE_NUMPY),
         )
@@ -115,6 +119,8 @@ class Bundle:
     def _restore(cls, files: dict[str, bytes]) -> "Bundle":
         model = _Model.model_validate_json(files["model.json"])
         weights, nodes = (safetensors.load(files[f"{name}.safetensors"]) for name in ("weights", "nodes"))
+        # In format 1 a context is a plain mean: every node weighs 1, and nothing shrinks.
+        node_weights = nodes.get("weights", np.ones(len(nodes["roles"]), np.float32))
         return cls(
             network=Network.restore(weights),
             encoder=Encoder.restore(model.layout, weights),
@@ -123,7 +129,7 @@ class Bundle:
             without_edges=model.without_edges,
             id_column=model.id_column,
             ids=orjson.loads(files["ids.json"]),
-            table=NodeTable(nodes["rows"], model.count_scale),
+            table=NodeTable(nodes["rows"], node_weights, model.shrinkage, model.count_scale),
             known_context=nodes["context"],
             roles=nodes["roles"],
             card=orjson.loads(files["card.json"]),

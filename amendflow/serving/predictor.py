@@ -161,17 +161,22 @@ class Predictor:
             places.discard(None)
         places.discard(own)
         if count := len(places):
-            mean = _MEANS[count] if count < len(_MEANS) else np.full(count, 1 / count, np.float32)
-            context: Floats = mean.dot(self._padded_rows.take(list(places), 0))  # type: ignore[arg-type]
-            context[-2] = math.log1p(count * self.bundle.table.count_scale)
+            ones = _ONES[count] if count < len(_ONES) else np.ones(count, np.float32)
+            context: Floats = ones.dot(self._weighted_rows.take(list(places), 0))  # type: ignore[arg-type]
+            table, weight = self.bundle.table, context.item(-1)
+            context /= weight + table.shrinkage
+            context[-2], context[-1] = math.log1p(weight * table.count_scale), 1.0
             return context
         if own is not None and (stored := self.bundle.known_context[own]).any():
             return np.append(stored, np.float32(1))
         return None
 
     @cached_property
-    def _padded_rows(self) -> Floats:
-        return np.pad(self.bundle.table.rows, ((0, 0), (0, 2)), constant_values=1)
+    def _weighted_rows(self) -> Floats:
+        """Each node's row times its weight, then that weight twice, where the count and the 1 will go."""
+        rows = np.pad(self.bundle.table.rows, ((0, 0), (0, 2)), constant_values=1)
+        rows *= self.bundle.table.weights[:, None]
+        return rows
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -185,7 +190,7 @@ class Predictor:
 
 
 _ZERO = np.zeros((), np.float32)
-_MEANS = [np.full(count, 1 / max(count, 1), np.float32) for count in range(256)]
+_ONES = [np.ones(count, np.float32) for count in range(256)]
 
 
 def _as_list(neighbors: Any) -> list[Any]:

@@ -6,23 +6,29 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from amendflow.arrays import Floats, Nodes
+from amendflow.arrays import Csr, Floats, Nodes
 from amendflow.config import Config
 from amendflow.data.graph import Role
+from amendflow.data.propagation import main_axes, scaled_axes
+from amendflow.evaluation.calibration import best_temperature
 from amendflow.evaluation.metrics import watch
 from amendflow.methods import method_class
 from amendflow.methods.base import Batch, Method
+from amendflow.models.layers import AxisLinear, FeatureLinear
 from amendflow.models.student import Student
 from amendflow.observer import SILENT, Observer
 from amendflow.serving.context import NodeTable
 from amendflow.stages.prepare import Prepared
 from amendflow.stages.teaching import Teaching
-from amendflow.training.batching import EdgeFinder, in_order, shuffled, with_neighbors
+from amendflow.training.batching import EdgeFinder, in_order, sample, shuffled, with_neighbors
 from amendflow.training.fit import Curve, Losses, Schedule, batch_size_for, decay_for, epochs_for, fit, rate_for
 from amendflow.training.machine import pick_device, reproducible
 from amendflow.training.tensors import Rows, resident, spmm, take, to_device
 
 _CONTEXTS_AT_ONCE = 1 << 16
+_AXES = 64
+_LUCK = 0.01
+"""An epoch that leads the last by less log loss than this was lucky, and its weights had not settled."""
 
 
 class Contexts:
@@ -32,18 +38,10 @@ class Contexts:
         self._data, self._method = data, method
 
     def table(self, view: int) -> NodeTable:
-        graph = self._data.views[view]
-        rows = self._method.rows(view)
-        rows[~graph.known] = 0
-        return NodeTable(rows, len(graph.nodes) / max(graph.adj.nnz, 1) if self._method.counts_neighbors else 0.0)
+        return self._method.table(view)
 
     def of_known(self, view: int, table: NodeTable) -> Floats:
-        adj = self._data.views[view].adj
-        rows, context = torch.from_numpy(table.rows), np.empty((adj.shape[0], table.context_width), np.float32)
-        for start in range(0, len(context), _CONTEXTS_AT_ONCE):
-            part = adj[start : start + _CONTEXTS_AT_ONCE]
-            context[start : start + _CONTEXTS_AT_ONCE] = table.context(spmm(part, rows).numpy(), np.diff(part.indptr))
-        return self._method.known_context(table, context)
+        return self._method.known_context(table, _from_neighbors(self._data.views[view].adj, table))
 
     def as_served(self, role: Role, nodes: Nodes) -> Floats:
         """The context of held-out nodes. If inductive, they are new, and those before them are known."""
@@ -51,9 +49,15 @@ class Contexts:
         table = self.table(view)
         if not self._data.inductive:
             return self.of_known(view, table)[nodes]
-        adj = self._data.graph.adj[nodes]
-        counts = adj @ self._data.views[view].known.astype(np.int32)
-        return table.context(spmm(adj, torch.from_numpy(table.rows)).numpy(), counts)
+        return _from_neighbors(self._data.graph.adj[nodes], table)
+
+
+def _from_neighbors(adj: Csr, table: NodeTable) -> Floats:
+    context = np.empty((adj.shape[0], table.context_width), np.float32)
+    for start in range(0, len(context), _CONTEXTS_AT_ONCE):
+        part = slice(start, start + _CONTEXTS_AT_ONCE)
+        context[part] = table.context(adj[part], lambda weights, rows: spmm(weights, torch.from_numpy(rows)).numpy())
+    return context
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +90,7 @@ def distil(data: Prepared, teaching: Teaching, config: Config, observer: Observe
         table = contexts.table(0)
         context = resident(torch.from_numpy(contexts.of_known(0, table)), device) if table.rows.size else None
         rows = Rows(data.x, seen.nodes, device)
-        student = Student(rows, table.context_width, len(data.graph.classes), config)
+        student = Student(_first_layer(data, rows, method), table.context_width, len(data.graph.classes), config)
         if context is None:
             nn.init.zeros_(student.context.weight)
         distilled = Distilled(student, contexts, rows, [])
@@ -108,7 +112,8 @@ def distil(data: Prepared, teaching: Teaching, config: Config, observer: Observe
         def validate() -> dict[str, float]:
             if not len(data.watched):
                 return {}
-            return watch(distilled.logits(data.watched, watched_context), data.graph.y[data.watched], metric)
+            logits, truth = distilled.logits(data.watched, watched_context), data.graph.y[data.watched]
+            return watch(logits, truth, metric) | {"log_loss": best_temperature(logits, truth)[1]}
 
         distilled.curve[:] = fit(
             nn.ModuleList([student, method]).to(device),
@@ -117,7 +122,20 @@ def distil(data: Prepared, teaching: Teaching, config: Config, observer: Observe
             batches=lambda: with_neighbors(pool, size, seen.adj, rng) if edges else shuffled(pool, size, rng),
             losses=losses,
             validate=validate,
-            metric=metric,
+            merit=lambda scores: -scores["log_loss"],
             observer=observer,
+            margin=_LUCK,
         )
     return distilled
+
+
+def _first_layer(data: Prepared, rows: Rows, method: Method) -> FeatureLinear:
+    """Many features of one sort are pooled along axes and dropped often. A table's own columns suffer from both."""
+    # The fewer the nodes, the sooner the features are learnt by heart, and the more of them are dropped.
+    scarcity, width = min(2000 / rows.seen, 1.2) ** 0.5, method.config.hidden
+    if rows.width <= 2 * _AXES or not data.encoder.uniform:
+        return FeatureLinear(rows, width, 0.25 * scarcity)
+    seen = data.views[0]
+    # A method without a teacher knows no edges, so its axes do not either.
+    axes = main_axes(data.x, seen.adj, seen.nodes, _AXES, 2 if method.needs_teacher else 0)
+    return AxisLinear(rows, scaled_axes(data.x[sample(seen.nodes, 2000)], axes), width, 0.46 * scarcity)

@@ -1,5 +1,7 @@
 """Stage 2: pretrain the teacher, and record its outputs on each view of the graph."""
 
+from operator import itemgetter
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -133,6 +135,6 @@ def _train(model: Classifier, data: Prepared, inputs: Inputs, rng: np.random.Gen
         validate=lambda: (
             watch(model.infer(watched)[1], data.graph.y[data.watched], metric) if len(data.watched) else {}
         ),
-        metric=metric,
+        merit=itemgetter(metric),
         observer=observer,
     )

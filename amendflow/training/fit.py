@@ -62,12 +62,14 @@ def fit(
     batches: Callable[[], Sequence[Nodes]],
     losses: Callable[[Nodes], Losses],
     validate: Callable[[], dict[str, float]],
-    metric: str,
+    merit: Callable[[dict[str, float]], float],
     observer: Observer,
+    margin: float = 0.0,
 ) -> Curve:
-    """Train with AdamW, and leave `model` with the weights of its best epoch by validation `metric`.
+    """Train with AdamW, and leave `model` with the weights of its best epoch by the `merit` of its validation scores.
 
-    Where `validate` gives no scores, as when refitting on all labels, the last epoch stays.
+    The last epoch stays unless the best beats it by more than `margin`. It also stays where `validate`
+    gives no scores, as when refitting on all labels.
     """
     optimizer = _AdamW(list(model.parameters()), schedule.weight_decay)
     device = optimizer.parameters[0].device
@@ -89,12 +91,12 @@ def fit(
         model.eval()
         with torch.no_grad():
             scores = validate()
-        if scores and scores[metric] >= best_score:
-            best_score = scores[metric]
+        if scores and merit(scores) >= best_score:
+            best_score = merit(scores)
             best_weights = {name: value.clone() for name, value in model.state_dict().items()}
         curve.append(metrics | {f"val/{name}": score for name, score in scores.items()})
         observer.advance(stage, epoch + 1, schedule.epochs, curve[-1])
-    if best_weights is not None:
+    if best_weights is not None and best_score > merit(scores) + margin:
         model.load_state_dict(best_weights)
     return curve
 

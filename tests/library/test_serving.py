@@ -49,7 +49,10 @@ def test_one_row_frames_and_onnx_equal_the_torch_model(make, settings):
     context = np.zeros((30, bundle.table.context_width), np.float32)
     for node, others in enumerate(near):
         if len(others) and bundle.table.rows.size:
-            context[node] = [*bundle.table.rows[others].mean(0), np.log1p(len(others) * bundle.table.count_scale)]
+            table, weights = bundle.table, bundle.table.weights[others]
+            rows = np.vstack([table.rows[others], np.zeros(table.rows.shape[1])])
+            mean = np.average(rows, axis=0, weights=[*weights, table.shrinkage])
+            context[node] = [*mean, np.log1p(weights.sum() * table.count_scale)]
     encoded = torch.tensor(sp.csr_array(bundle.encoder.transform(x)).toarray())
     temperatures = np.where(context.any(1), bundle.with_edges.temperature, bundle.without_edges.temperature)
     expected = (result.student(encoded, torch.tensor(context)).detach() / torch.tensor(temperatures[:, None])).softmax(
@@ -131,7 +134,7 @@ def test_any_damaged_file_and_a_newer_format_get_a_clear_error(predictor, tmp_pa
         with pytest.raises(InputError, match="is damaged"):
             Predictor.load(tmp_path)
         path.write_bytes(whole)
-    (tmp_path / "bundle.json").write_text('{"format": 2}')
+    (tmp_path / "bundle.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="Upgrade amendflow"):
         Predictor.load(tmp_path)
 

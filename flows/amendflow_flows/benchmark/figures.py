@@ -68,7 +68,7 @@ def sensitivity(entries: list[Entry]) -> Picture:
 def embeddings(entries: list[Entry]) -> Iterator[Picture]:
     for dataset in distinct(entries, "dataset"):
         mine = [entry for entry in entries if entry.dataset == dataset]
-        (scatter, dots), (heat, maps) = (panels(len(mine), 3, (3.1, 3.1)) for _ in range(2))
+        (scatter, dots), (heat, maps) = (panels(len(mine), 4, (2.8, 2.9)) for _ in range(2))
         for entry, left, right in zip(mine, dots, maps, strict=True):
             result = entry.results[0]
             x, y = np.transpose(result["points"])

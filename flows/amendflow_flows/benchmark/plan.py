@@ -57,6 +57,8 @@ _RATE_MODELS = ("sage", "nagphormer", "glnn", "nosmog", "amend-paper", "amend")
 _SWEEPS = {"beta": (0.0, 0.1, 1.0, 10.0, 100.0), "gamma": (0.01, 0.1, 1.0, 10.0)}
 _PAIRS = {
     "GCN → GLNN": ("glnn", {"teacher": "gcn"}),
+    "GAT → GLNN": ("glnn", {"teacher": "gat"}),
+    "SAGE → GLNN": ("glnn", {"teacher": "sage"}),
     "GT → GLNN": ("glnn", {}),
     "SAGE → NOSMOG": ("nosmog", {"teacher": "sage"}),
     "GT → VQGraph": ("vqgraph", {}),
