@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from amendflow.serving.predictor import Prediction, Predictor
     from amendflow.stages.result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["AmendError", "Config", "InputError", "Prediction", "Predictor", "Result", "distill"]
 
 # Resolved on first use, so that serving never pays for torch.

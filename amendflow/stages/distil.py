@@ -1,6 +1,6 @@
 """Stage 3: train the student."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -66,6 +66,8 @@ class Distilled:
     contexts: Contexts
     rows: Rows
     curve: Curve
+    epoch: int
+    """The number of the epoch whose weights were kept."""
 
     @torch.no_grad()
     def embed(self, nodes: Nodes, context: Floats | None) -> Tensor:
@@ -93,7 +95,7 @@ def distil(data: Prepared, teaching: Teaching, config: Config, observer: Observe
         student = Student(_first_layer(data, rows, method), table.context_width, len(data.graph.classes), config)
         if context is None:
             nn.init.zeros_(student.context.weight)
-        distilled = Distilled(student, contexts, rows, [])
+        distilled = Distilled(student, contexts, rows, [], 0)
 
         y = to_device(data.train_y, device)
         edges = EdgeFinder(seen.adj, device) if method.needs_edges else None
@@ -113,9 +115,9 @@ def distil(data: Prepared, teaching: Teaching, config: Config, observer: Observe
             if not len(data.watched):
                 return {}
             logits, truth = distilled.logits(data.watched, watched_context), data.graph.y[data.watched]
-            return watch(logits, truth, metric) | {"log_loss": best_temperature(logits, truth)[1]}
+            return {"log_loss": best_temperature(logits, truth)[1]} | watch(logits, truth, metric)
 
-        distilled.curve[:] = fit(
+        curve, epoch = fit(
             nn.ModuleList([student, method]).to(device),
             stage="student",
             schedule=Schedule(epochs, rate_for(len(pool), config.lr), decay_for(len(pool), config.weight_decay, 0.7)),
@@ -126,7 +128,7 @@ def distil(data: Prepared, teaching: Teaching, config: Config, observer: Observe
             observer=observer,
             margin=_LUCK,
         )
-    return distilled
+    return replace(distilled, curve=curve, epoch=epoch)
 
 
 def _first_layer(data: Prepared, rows: Rows, method: Method) -> FeatureLinear:

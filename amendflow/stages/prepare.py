@@ -79,7 +79,7 @@ class Prepared:
         return bool(self.prior.max() > IMBALANCED)
 
     def metric(self, wanted: str) -> str:
-        """The validation score by which epochs, trials and champions are chosen."""
+        """The validation score by which teachers' epochs, trials and champions are chosen."""
         ranks = len(self.graph.classes) == 2 and len(np.unique(self.graph.y[self.watched])) == 2
         if wanted == "auto" and not self.imbalanced:
             return "accuracy"

@@ -126,7 +126,7 @@ def _train(model: Classifier, data: Prepared, inputs: Inputs, rng: np.random.Gen
     watched = Inputs(features, data.views[data.arrival(Role.VALID)].adj, data.watched)
     metric = data.metric(settings.metric)
     epochs = settings.teacher_epochs or teacher.epochs(inputs, data.train)
-    return fit(
+    curve, _ = fit(
         model,
         stage="teacher",
         schedule=Schedule(epochs, settings.teacher_lr, decay_for(len(data.train), settings.teacher_weight_decay, 0.5)),
@@ -138,3 +138,4 @@ def _train(model: Classifier, data: Prepared, inputs: Inputs, rng: np.random.Gen
         merit=itemgetter(metric),
         observer=observer,
     )
+    return curve

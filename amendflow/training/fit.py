@@ -65,16 +65,16 @@ def fit(
     merit: Callable[[dict[str, float]], float],
     observer: Observer,
     margin: float = 0.0,
-) -> Curve:
-    """Train with AdamW, and leave `model` with the weights of its best epoch by the `merit` of its validation scores.
+) -> tuple[Curve, int]:
+    """Train with AdamW. Return the curve, and the number of the epoch whose weights `model` is left with.
 
-    The last epoch stays unless the best beats it by more than `margin`. It also stays where `validate`
-    gives no scores, as when refitting on all labels.
+    That is the epoch whose validation scores have the most `merit`, if it beats the last by more than
+    `margin`. Else it is the last, as it is where `validate` gives no scores, when refitting on all labels.
     """
     optimizer = _AdamW(list(model.parameters()), schedule.weight_decay)
     device = optimizer.parameters[0].device
     curve: Curve = []
-    best_score, best_weights = -math.inf, None
+    best_score, best_epoch, best_weights = -math.inf, 0, None
     for epoch in range(schedule.epochs):
         model.train()
         epoch_batches = batches()
@@ -92,13 +92,14 @@ def fit(
         with torch.no_grad():
             scores = validate()
         if scores and merit(scores) >= best_score:
-            best_score = merit(scores)
+            best_score, best_epoch = merit(scores), epoch + 1
             best_weights = {name: value.clone() for name, value in model.state_dict().items()}
         curve.append(metrics | {f"val/{name}": score for name, score in scores.items()})
         observer.advance(stage, epoch + 1, schedule.epochs, curve[-1])
     if best_weights is not None and best_score > merit(scores) + margin:
         model.load_state_dict(best_weights)
-    return curve
+        return curve, best_epoch
+    return curve, len(curve)
 
 
 class _AdamW:

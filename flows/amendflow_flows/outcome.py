@@ -32,6 +32,8 @@ class Outcome:
     cached: list[str] = field(default_factory=list)
     metric: str = "accuracy"
     pruned: bool = False
+    kept: int | None = None
+    """The epoch whose weights the student kept, if it finished."""
     failure: str | None = None
     card: dict[str, Any] = field(default_factory=dict)
     extras: dict[str, Any] = field(default_factory=dict)
@@ -44,3 +46,8 @@ class Outcome:
     def validation_curve(self) -> dict[int, float]:
         """The student's selection metric, by epoch."""
         return {step: metrics[f"val/{self.metric}"] for stage, step, metrics in self.epochs if stage == "student"}
+
+    def objective(self) -> float | None:
+        """The selection metric of the student as it was kept, or as it was when it stopped."""
+        curve = self.validation_curve()
+        return curve[self.kept or max(curve)] if curve else None

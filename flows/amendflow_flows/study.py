@@ -116,14 +116,13 @@ class Study:
         return _in_memory(self.earlier(number), sampler=sampler).ask(self.space).params
 
     def record(self, number: int, params: dict[str, Any], run_id: str, outcome: Outcome) -> None:
-        curve = outcome.validation_curve()
         state = TrialState.FAIL if outcome.failure else TrialState.PRUNED if outcome.pruned else TrialState.COMPLETE
         trial = create_trial(
             state=state,
-            value=None if outcome.failure else max(curve.values()),
+            value=None if outcome.failure else outcome.objective(),
             params=params,
             distributions=self.space,
-            intermediate_values=curve,
+            intermediate_values=outcome.validation_curve(),
             user_attrs={"number": number, "run_id": run_id},
         )
         self.optuna.add_trial(trial)

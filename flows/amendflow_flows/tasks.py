@@ -124,6 +124,7 @@ def _train(cell: Cell, outcome: Outcome, observer: Observer) -> None:
     with timed(outcome.seconds, "student"):
         student = distil_task(data, teaching, config, observer)
     outcome.pruned = student.value is None
+    outcome.kept = student.value.epoch if student.value else None
     if cell.goal == "validate":
         return
     with timed(outcome.seconds, "evaluate"):

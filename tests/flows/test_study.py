@@ -28,6 +28,13 @@ def test_a_trailing_student_is_pruned_halfway_and_a_leading_one_never(study):
     assert train(Pruner(study.earlier(WAVE), "accuracy"), 0.9) is None
 
 
+@pytest.mark.parametrize(("kept", "value"), [(1, 0.7), (3, 0.8), (None, 0.8)])
+def test_a_trial_is_worth_its_kept_epoch_not_its_luckiest(study, kept, value):
+    epochs = [("student", step, {"val/accuracy": score}) for step, score in enumerate([0.7, 0.9, 0.8], 1)]
+    study.record(WAVE, study.propose(WAVE), "run", Outcome(epochs, kept=kept))
+    assert study.trials[WAVE].value == value
+
+
 def test_a_journal_cut_in_the_middle_of_a_line_keeps_its_finished_trials(study, tmp_path):
     with (tmp_path / "trials.journal").open("ab") as file:
         file.write(b'{"op_code":4,"worker_id":"cut sho')

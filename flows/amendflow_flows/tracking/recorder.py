@@ -148,8 +148,8 @@ class Recorder:
         finals = {f"seconds/{stage}": seconds for stage, seconds in outcome.seconds.items()} | final_scores(
             outcome.card
         )
-        if curve := outcome.validation_curve():
-            finals["objective"] = max(curve.values())
+        if (objective := outcome.objective()) is not None:
+            finals["objective"] = objective
         tags = {"metric": outcome.metric, "cached": ", ".join(outcome.cached) or "nothing"}
         tags |= {"state": "pruned"} if outcome.pruned else {"error": outcome.failure} if outcome.failure else {}
         self.log(finals, tags=tags)
