@@ -17,9 +17,12 @@ from amendflow.data.splits import assign_roles
 from amendflow.errors import DivergedError
 from amendflow.methods import METHODS, method_class
 from amendflow.models import TEACHERS
+from amendflow.models.layers import AxisLinear
+from amendflow.observer import SILENT
 from amendflow.stages.distil import Contexts
 from amendflow.stages.prepare import prepare
 from amendflow.stages.teach import teach
+from amendflow.training.fit import Schedule, fit
 from tests.helpers import bag_graph, same_weights
 
 SHORT = {"epochs": 3, "teacher_epochs": 3}
@@ -93,6 +96,52 @@ def test_no_node_sees_its_own_label(graph):
 
     moved = (contexts(graph.y) != contexts((graph.y + (np.arange(graph.size) == node)) % 5)).any(axis=1)
     assert np.array_equal(np.flatnonzero(moved), data.views[0].adj[[node]].indices)
+
+
+def test_hubs_weigh_less_as_neighbours_and_nodes_not_yet_known_nothing(graph):
+    config = Config(**SHORT)
+    data = prepare(graph, config)
+    table = method_class("amend")(config, data, teach(data, config), None, torch.device("cpu")).table(0)
+    known, degrees = data.views[0].known, data.views[0].adj.sum(axis=1)
+    assert not table.weights[~known].any()
+    assert np.allclose(table.weights[known] ** 2 * (degrees[known] + 1), degrees[known].mean() + 1)
+
+
+def test_the_plain_mlp_knows_no_edges():
+    graph = bag_graph()
+    rewired = replace(graph, adj=demo_graph(graph.size, degree=3).adj)
+    assert same_weights(*(amendflow.distill(g, method="mlp") for g in (graph, rewired)))
+
+
+def test_only_many_features_of_one_sort_are_pooled_along_axes(graph, tables):
+    nodes, edges = tables
+    words = [" ".join(f"w{(node * step) % 211}" for step in range(1, 9)) for node in range(len(nodes))]
+    texts, mixed = nodes[["id", "label"]].assign(notes=words), nodes.assign(notes=words)
+    cases = [(bag_graph(),), (texts, edges), (mixed, edges), (graph,)]
+    pooled = [isinstance(amendflow.distill(*case, **SHORT).student.features, AxisLinear) for case in cases]
+    assert pooled == [True, True, False, False]
+
+
+@pytest.mark.parametrize(("scores", "kept"), [([1, 5, 3], 2), ([1, 3.5, 3], 3), ([1, 2, 3], 3)])
+def test_an_earlier_epoch_is_kept_only_if_it_is_clearly_better(scores, kept):
+    model, weights = torch.nn.Linear(1, 1), []
+
+    def validate():
+        weights.append(model.weight.item())
+        return {"score": scores[len(weights) - 1]}
+
+    _, epoch = fit(
+        model,
+        stage="student",
+        schedule=Schedule(3, 0.1, 0),
+        batches=lambda: [np.arange(1)],
+        losses=lambda _: {"total": model.weight.sum()},
+        validate=validate,
+        merit=lambda found: found["score"],
+        observer=SILENT,
+        margin=1,
+    )
+    assert (epoch, model.weight.item(), len(set(weights))) == (kept, weights[kept - 1], 3)
 
 
 def test_the_seed_alone_decides_the_result_and_the_callers_state_is_kept(graph):

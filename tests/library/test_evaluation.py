@@ -14,7 +14,7 @@ from amendflow.data.graph import Role
 from amendflow.data.source import TableOptions
 from amendflow.data.tables import from_tables
 from amendflow.evaluation import metrics
-from amendflow.evaluation.calibration import calibrate
+from amendflow.evaluation.calibration import best_temperature, calibrate
 from amendflow.evaluation.challenge import challenge
 from amendflow.evaluation.report import write_report
 
@@ -48,6 +48,7 @@ def test_calibration_recovers_a_known_temperature():
     logits = 2 * rng.standard_normal((20_000, 4))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     assert calibrate(3 * logits, y).temperature == pytest.approx(3, rel=0.03)
+    assert best_temperature(3 * logits, y)[1] == pytest.approx(oracle.log_loss(y, softmax(logits, axis=1)), rel=1e-3)
 
 
 def test_the_report_is_self_contained_and_keeps_text_as_text(tables, tmp_path):

@@ -8,7 +8,7 @@ from scipy import special, stats
 from amendflow.data.demo import demo_graph
 from amendflow.data.graph import adjacency
 from amendflow.losses.acka import acka_loss
-from amendflow.losses.logits import kl_loss, mix, task_loss
+from amendflow.losses.logits import kl_loss, mix, soft_task_loss, task_loss
 from amendflow.losses.similarity import rad_loss
 from amendflow.training.batching import EdgeFinder, shuffled, with_neighbors
 
@@ -93,6 +93,13 @@ def test_rad_equals_the_gap_between_dense_cosine_matrices():
     teacher, student = normal(20, 6), normal(20, 9, seed=1)
     t, s = (torch.cosine_similarity(z[:, None], z[None], dim=2) for z in (teacher, student))
     torch.testing.assert_close(rad_loss(teacher, student), (t - s).square().mean())
+
+
+@pytest.mark.parametrize("classes", [2, 15, 16, 47])
+def test_cross_entropies_equal_torchs_for_few_and_many_classes(classes):
+    logits, shares, y = normal(9, classes), normal(9, classes, seed=1).abs(), torch.arange(9) % classes
+    torch.testing.assert_close(task_loss(logits, y), torch.nn.functional.cross_entropy(logits, y))
+    torch.testing.assert_close(soft_task_loss(logits, shares), torch.nn.functional.cross_entropy(logits, shares))
 
 
 def test_task_loss_reads_labelled_nodes_only():

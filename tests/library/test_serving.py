@@ -16,6 +16,7 @@ import amendflow
 from amendflow import InputError, Predictor
 from amendflow.data.demo import demo_graph
 from amendflow.serving import files, http
+from amendflow.serving.bundle import FORMAT
 from amendflow.serving.onnx_model import to_onnx
 from tests.helpers import ROOT, bag_graph
 
@@ -146,10 +147,19 @@ def test_saving_never_overwrites_other_files(predictor, tmp_path):
     assert (tmp_path / "model.json").read_text() == "mine"
 
 
-def test_a_bundle_of_format_1_predicts_as_it_did():
-    stored = json.loads((ROOT / "tests/fixtures/bundle-1.json").read_text())
-    predictor = Predictor.load(ROOT / "tests/fixtures/bundle-1")
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_bundle_of_each_format_predicts_as_it_did(version, saved_again, tmp_path):
+    stored = json.loads((ROOT / f"tests/fixtures/bundle-{version}.json").read_text())
+    predictor = Predictor.load(ROOT / f"tests/fixtures/bundle-{version}")
+    if saved_again:
+        predictor.save(tmp_path)
+        predictor = Predictor.load(tmp_path)
     for case in stored:
+        node = case["id"] or "new"
+        edges = pd.DataFrame({"source": node, "target": case["neighbors"] or []})
+        frame = predictor.predict(pd.DataFrame([case["features"] | {"id": node}]), edges, probabilities=True)
+        assert frame.iloc[0, 3:].tolist() == pytest.approx(list(case["probabilities"].values()), abs=1e-5)
         found = predictor.predict_one(case["features"], case["neighbors"], node_id=case["id"])
         assert found.probabilities == pytest.approx(case["probabilities"], abs=1e-5)
 
