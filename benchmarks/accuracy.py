@@ -14,19 +14,33 @@ import amendflow
 from amendflow.data.catalog import data_dir, load_dataset
 from amendflow.data.graph import Graph, from_matrices
 from amendflow.evaluation.names import MODELS
-from amendflow_flows.benchmark.tables import spread
+from amendflow_flows.benchmark.tables import difference, spread
 
 SEEDS = {"cora": 10, "citeseer": 10, "pubmed": 3, "photo": 3, "computers": 3, "cs": 3, "physics": 3}
 FIXED_SPLITS = ("photo", "computers", "cs", "physics")
 
 
-def _runs(graph: Graph, seeds: int, **settings: Any) -> list[amendflow.Result]:
-    return [amendflow.distill(graph, seed=seed, **settings) for seed in range(seeds)]
+def _runs(graph: Graph, seeds: int, first: int = 0, **settings: Any) -> list[amendflow.Result]:
+    return [amendflow.distill(graph, seed=seed, **settings) for seed in range(first, first + seeds)]
 
 
 def _scores(runs: list[amendflow.Result], metric: str = "accuracy") -> list[str]:
     found = [model for model in MODELS if model in runs[0].scores]
     return [spread([100 * run.scores[model][metric] for run in runs]) for model in found]
+
+
+def margins() -> Iterator[list[str]]:
+    """The default's two close races on new nodes, over more seeds than the tables can afford."""
+    races = (("student", "teacher"), ("student_no_edges", "mlp"))
+    yield ["graph", *(f"{MODELS[ours]} − {MODELS[theirs]}" for ours, theirs in races)]
+    scores: dict[str, list[list[float]]] = {model: [] for model in MODELS}
+    for name in SEEDS:
+        runs = _runs(load_dataset(name), 20, 1000, compare_mlp=True)
+        for model, by_graph in scores.items():
+            by_graph.append([100 * run.scores[model]["accuracy"] for run in runs])
+        yield [name, *(difference(scores[ours][-1], scores[theirs][-1], 2) for ours, theirs in races)]
+    means = {model: np.mean(by_graph, axis=0).tolist() for model, by_graph in scores.items()}
+    yield ["mean", *(difference(means[ours], means[theirs], 2) for ours, theirs in races)]
 
 
 def best() -> Iterator[list[str]]:
@@ -52,6 +66,7 @@ def hard() -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("best", "hard"):
-        for row in {"best": best, "hard": hard}[part]():
+    parts = {"margins": margins, "best": best, "hard": hard}
+    for part in sys.argv[1:] or parts:
+        for row in parts[part]():
             print(f"| {' | '.join(row)} |", flush=True)

@@ -23,10 +23,11 @@ def half_width(values: Iterable[float]) -> float:
     return float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else 0.0
 
 
-def difference(ours: Sequence[float], theirs: Sequence[float]) -> str:
+def difference(ours: Sequence[float], theirs: Sequence[float], digits: int = 1) -> str:
     gaps = np.subtract(ours, theirs)
     mean, reach = gaps.mean(), half_width(gaps)
-    return f"{mean:+.1f}" + (f" [{mean - reach:+.1f}, {mean + reach:+.1f}]" if len(gaps) > 1 else "")
+    middle, low, high = (f"{value:+.{digits}f}" for value in (mean, mean - reach, mean + reach))
+    return f"{middle} [{low}, {high}]" if len(gaps) > 1 else middle
 
 
 def distinct(entries: Iterable[Entry], field: str) -> list[str]:
