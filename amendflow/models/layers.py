@@ -49,8 +49,11 @@ class FeatureLinear(nn.Module):
         elif self.training and self.dropout.rate:
             x = x.copy()
             x.data = self.dropout(torch.from_numpy(x.data)).numpy()
-        # The centring is folded into the bias, so that sparse rows stay sparse.
-        return product(x, self.weight) + (self.bias - self.mean @ self.weight)
+        return product(x, self.weight) + self.offset(self.weight)
+
+    def offset(self, weight: Tensor) -> Tensor:
+        """The bias, with the centring of the features under `weight` folded in, so that sparse rows stay sparse."""
+        return self.bias - self.mean @ weight
 
     def matrix(self) -> Tensor:
         """Without dropout, the layer is x·matrix + bias on centred features."""

@@ -42,10 +42,7 @@ class Student(nn.Module):
             self.context.weight.T,
             *(layer.weight.T for layer in [*self.hidden, self.head]),
         ]
-        biases = [
-            self.features.bias - self.features.mean @ matrix,
-            *(layer.bias for layer in [*self.hidden, self.head]),
-        ]
+        biases = [self.features.offset(matrix), *(layer.bias for layer in [*self.hidden, self.head])]
         first, context, *later = (weight.detach().cpu().numpy().copy(order="C") for weight in weights)
         bias, *later_biases = (value.detach().cpu().numpy().copy() for value in biases)
         return Network(first, context, bias, tuple(zip(later, later_biases, strict=True)))

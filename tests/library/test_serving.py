@@ -135,7 +135,7 @@ def test_any_damaged_file_and_a_newer_format_get_a_clear_error(predictor, tmp_pa
         with pytest.raises(InputError, match="is damaged"):
             Predictor.load(tmp_path)
         path.write_bytes(whole)
-    (tmp_path / "bundle.json").write_text('{"format": 99}')
+    (tmp_path / "bundle.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(InputError, match="Upgrade amendflow"):
         Predictor.load(tmp_path)
 
