@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from amendflow.errors import AmendError, InputError
+from amendflow.version import __version__
 
 if TYPE_CHECKING:
     from amendflow.api import distill
     from amendflow.config import Config
+    from amendflow.result import Result
     from amendflow.serving.predictor import Prediction, Predictor
-    from amendflow.stages.result import Result
 
-__version__ = "0.2.0"
-__all__ = ["AmendError", "Config", "InputError", "Prediction", "Predictor", "Result", "distill"]
+__all__ = ["AmendError", "Config", "InputError", "Prediction", "Predictor", "Result", "__version__", "distill"]
 
 # Resolved on first use, so that serving never pays for torch.
 _HOMES = {
@@ -20,7 +20,7 @@ _HOMES = {
     "Config": "config",
     "Prediction": "serving.predictor",
     "Predictor": "serving.predictor",
-    "Result": "stages.result",
+    "Result": "result",
 }
 
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from amendflow.config import Config, resolve
 from amendflow.data.catalog import load_dataset
-from amendflow.data.graph import Graph
 from amendflow.data.pyg import from_pyg
 from amendflow.data.source import Reading, TableOptions
+from amendflow.evaluation.scoring import evaluate
+from amendflow.graph.graph import Graph
 from amendflow.observer import SILENT, Observer
+from amendflow.pipeline import refit
+from amendflow.preparation.prepared import prepare
+from amendflow.result import Result, timed
 from amendflow.serving.predictor import Predictor
-from amendflow.stages.distil import distil
-from amendflow.stages.evaluate import evaluate
-from amendflow.stages.prepare import prepare
-from amendflow.stages.refit import refit
-from amendflow.stages.result import Result, timed
-from amendflow.stages.teach import teach
+from amendflow.students.train import train_student
+from amendflow.teachers.train import train_teacher
 from amendflow.validation import validated
 
 
@@ -36,11 +36,11 @@ def distill(
         graph, columns = _graph(data, edges, options, observer)
         prepared = prepare(graph, config)
     with timed(seconds, "teacher"):
-        teaching = teach(prepared, config, observer)
+        teacher_outputs = train_teacher(prepared, config, observer)
     with timed(seconds, "student"):
-        distilled = distil(prepared, teaching, config, observer)
+        distilled = train_student(prepared, teacher_outputs, config, observer)
     with timed(seconds, "evaluate"):
-        bundle = evaluate(prepared, teaching, distilled, config, observer)
+        bundle = evaluate(prepared, teacher_outputs, distilled, config, observer)
     if config.refit:
         with timed(seconds, "refit"):
             bundle = refit(graph, bundle, config, observer)

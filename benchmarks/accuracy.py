@@ -12,8 +12,8 @@ import numpy as np
 
 import amendflow
 from amendflow.data.catalog import data_dir, load_dataset
-from amendflow.data.graph import Graph, from_matrices
 from amendflow.evaluation.names import MODELS
+from amendflow.graph.graph import Graph, from_matrices
 from amendflow_flows.benchmark.tables import difference, spread
 
 SEEDS = {"cora": 10, "citeseer": 10, "pubmed": 3, "photo": 3, "computers": 3, "cs": 3, "physics": 3}

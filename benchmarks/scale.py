@@ -12,7 +12,7 @@ import pyarrow.parquet
 import scipy.sparse as sp
 
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import Graph
+from amendflow.graph.graph import Graph
 from benchmarks.measure import AMEND, Row, scratch, use
 
 

@@ -17,8 +17,8 @@ from torch_geometric.nn.models import GraphSAGE
 import amendflow
 from amendflow.data.catalog import load_dataset
 from amendflow.data.example import example_tables
-from amendflow.data.graph import Graph
 from amendflow.evaluation.timing import latencies
+from amendflow.graph.graph import Graph
 from benchmarks.measure import AMEND, Row, running, scratch, use
 
 _EMPTY_ROUTE = """

@@ -17,8 +17,8 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from amendflow.config import Config
 from amendflow.data.catalog import load_dataset
-from amendflow.data.graph import Graph, Role
-from amendflow.data.splits import assign_roles
+from amendflow.graph.graph import Graph, Role
+from amendflow.graph.splits import assign_roles
 
 warnings.filterwarnings("ignore", message="Sparse")
 

@@ -7,7 +7,7 @@ from statistics import geometric_mean, mean
 import amendflow
 from amendflow.data.catalog import load_dataset
 from amendflow.data.demo import demo_graph
-from amendflow.training.machine import pick_device
+from amendflow.nn.machine import pick_device
 from benchmarks.measure import Row
 from benchmarks.stock import Stock
 

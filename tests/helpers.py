@@ -16,7 +16,7 @@ import psutil
 import scipy.sparse as sp
 
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import from_matrices
+from amendflow.graph.graph import from_matrices
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

@@ -22,8 +22,8 @@ def sabotaged(*arguments):
     if next(calls) != int(call):
         return stage(*arguments)
     if fault == "nan":
-        data, teaching, config, observer = arguments
-        return stage(data, teaching, config.replace(lr=1e30), observer)
+        data, teacher_outputs, config, observer = arguments
+        return stage(data, teacher_outputs, config.replace(lr=1e30), observer)
     Path("paused").touch()
     while not Path("resume").exists():
         np.ones(100_000).sum()

@@ -1,1 +1,1 @@
-"""Graphs: built-in data sets, users' tables, splits and propagation."""
+"""Where graphs come from: built-in ones, users' tables, PyG and networkx."""

@@ -15,8 +15,8 @@ from platformdirs import user_cache_path
 
 from amendflow.data import raw
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import Graph
 from amendflow.errors import AmendError, InputError, unknown
+from amendflow.graph.graph import Graph
 from amendflow.observer import SILENT, Observer
 
 DEMO_SIZES = range(100, 20_000_001)

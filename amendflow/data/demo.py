@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amendflow.data.graph import Graph, from_matrices
+from amendflow.graph.graph import Graph, from_matrices
 
 
 def demo_graph(nodes: int = 3_000, *, degree: float = 10, features: int = 32, classes: int = 5, seed: int = 0) -> Graph:

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from amendflow.data.graph import Graph, from_matrices
-from amendflow.data.splits import roles_from_indices
 from amendflow.errors import InputError
+from amendflow.graph.graph import Graph, from_matrices
+from amendflow.graph.splits import roles_from_indices
 
 _MASKS = {"train": "train_mask", "valid": "val_mask", "test": "test_mask"}
 

@@ -14,8 +14,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from amendflow.arrays import Array
-from amendflow.data.graph import Graph, Role, from_matrices
-from amendflow.data.splits import PARTS, roles_from_indices
+from amendflow.graph.graph import Graph, Role, from_matrices
+from amendflow.graph.splits import PARTS, roles_from_indices
 
 PLANETOID_PARTS = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
 OGB_FILES = ("edge", "node-feat", "node-label", "num-node-list", "num-edge-list")

@@ -11,7 +11,7 @@ from amendflow.observer import SILENT, Observer
 from amendflow.tables.format import FileFormat
 
 if TYPE_CHECKING:
-    from amendflow.data.graph import Graph
+    from amendflow.graph.graph import Graph
 
 Reading = dict[str, str]
 """What each column of a node table was taken to be."""

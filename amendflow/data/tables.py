@@ -1,25 +1,23 @@
 """A graph from a user's node and edge tables."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from amendflow.arrays import Array, Csr, Frame, Label, Series
-from amendflow.data.graph import Graph, Role, adjacency, check_class_count
+from amendflow.arrays import Array, Csr, Frame, Series
+from amendflow.data.features import read_features, read_roles
+from amendflow.data.labels import read_classes
 from amendflow.data.source import Reading, TableOptions
-from amendflow.encoding.columns import Table, column_key
-from amendflow.encoding.values import MISSING, as_text
 from amendflow.errors import InputError
+from amendflow.graph.graph import Graph, adjacency
+from amendflow.tables.cells import MISSING
+from amendflow.tables.columns import column_key
 from amendflow.tables.edges import edge_sheets, ends, places
 from amendflow.tables.files import header_with, read_whole
 from amendflow.tables.kinds import NotAFeatureError, read_column
 from amendflow.tables.sheet import Sheet, id_texts, texts
 
-_ROLES = {"": Role.UNLABELLED, "train": Role.TRAIN, "training": Role.TRAIN, "test": Role.TEST, "testing": Role.TEST}
-_ROLES |= dict.fromkeys(("valid", "val", "validation", "dev"), Role.VALID)
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -35,7 +33,7 @@ def from_tables(name: str, nodes: Path | Frame, edges: Path | Frame, options: Ta
     ids = id_texts(sheet, sheet.column(options.id, remedy))
     sheet.refuse(ids.duplicated().to_numpy(), ids, "is also the id of an earlier row. Keep one row for each node.")
     labels = sheet.column(options.label, "Name the label column with --label.")
-    y, classes = _classes(sheet, labels, options.unlabelled)
+    y, classes = read_classes(sheet, labels, options.unlabelled)
     if y[-1] < 0 and ids.iloc[-1].casefold().rstrip(":") in _TOTALS:
         problem = "looks like a row of totals. Remove it or, if it is a node, move it up."
         sheet.refuse(np.arange(len(ids)) == len(ids) - 1, ids, problem)
@@ -48,7 +46,7 @@ def from_tables(name: str, nodes: Path | Frame, edges: Path | Frame, options: Ta
     roles = times = None
     if options.split_column:
         cells = sheet.column(options.split_column)
-        roles, reading[str(cells.name)] = _roles(sheet, cells), "split"
+        roles, reading[str(cells.name)] = read_roles(sheet, cells), "split"
     if options.time_column:
         cells = sheet.column(options.time_column)
         times, reading[str(cells.name)] = (
@@ -62,81 +60,12 @@ def from_tables(name: str, nodes: Path | Frame, edges: Path | Frame, options: Ta
                 return f"a copy of the {what}"
         return None
 
-    features = _features(sheet, wanted, reading, copy_of)
+    features = read_features(sheet, wanted, reading, copy_of)
     nodes_name = sheet.name
     del sheet
     adj = _adjacency(edges, pa.array(ids), nodes_name, options)
     pa.default_memory_pool().release_unused()
     return Graph(name, features, adj, y, classes, ids.tolist(), str(ids.name).strip(), roles, times=times), reading
-
-
-def _features(sheet: Sheet, wanted: dict[str, str], reading: Reading, copy_of: Callable[[Series], str | None]) -> Table:
-    """The columns that `reading` does not have yet, in the order of their names; it gains an entry for each."""
-    found = {}
-    for name, cells in sheet.frame.items():
-        if str(name) in reading:
-            continue
-        key = column_key(name)
-        try:
-            if wanted.get(key) == "drop":
-                raise NotAFeatureError("as asked")
-            if reason := None if key in wanted else copy_of(cells) or _bookkeeping(key, cells):
-                raise NotAFeatureError(reason)
-            column, values = read_column(sheet, cells, wanted.get(key))
-            found[key] = column, values if column.has_tokens else _compact(values)
-            reading[str(name)] = column.kind + (f" ({column.date_format})" if column.date_format else "")
-        except NotAFeatureError as reason:
-            reading[str(name)] = f"dropped: {reason}"
-    ordered = [found[key] for key in sorted(found)]
-    return Table(len(sheet), tuple(column for column, _ in ordered), tuple(values for _, values in ordered))
-
-
-def _compact(numbers: Array) -> Array:
-    """In half the memory, where that changes no value."""
-    single = numbers.astype(np.float32)
-    return single if np.array_equal(single, numbers, equal_nan=True) else numbers
-
-
-def _bookkeeping(key: str, cells: Series) -> str | None:
-    if key in ("", "unnamed: 0") or key.startswith("__index_level_"):
-        return "an unnamed index"
-    if key == "split" and texts(cells).str.lower().isin(_ROLES).all():
-        return "a split; --split-column split would use it"
-    return None
-
-
-def _classes(sheet: Sheet, labels: Series, unlabelled: str | None) -> tuple[Array, tuple[Label, ...]]:
-    """Each node's class, and the classes as the user wrote them."""
-    text = texts(labels)
-    names = text[~text.isin(["", unlabelled])].drop_duplicates()
-    named = ~names.str.lower().isin(MISSING)
-    numbers = pd.to_numeric(names, errors="coerce")
-    if named.sum() > 1 and numbers[named].notna().all():
-        # Among numbers, NA can only mean missing.
-        names = names[named].iloc[np.argsort(numbers[named].to_numpy(), kind="stable")]
-    else:
-        names = names.iloc[np.argsort(names.str.casefold().to_numpy(), kind="stable")]
-    check_class_count(len(names), f"{sheet.name}, column {labels.name!r},")
-    if (twins := names[names.str.casefold().duplicated(keep=False)]).size:
-        twin = twins.iloc[1]
-        problem = f"differs from the label {twins.iloc[0]!r} only in letter case. Spell them alike, or rename one."
-        sheet.refuse((text == twin).to_numpy(), labels, problem)
-    y = places(text, pa.array(names)).astype(np.int64)
-    _, firsts = np.unique(y, return_index=True)
-    return y, tuple(_label(labels.iloc[first]) for first in firsts[-len(names) :])
-
-
-def _label(value: object) -> Label:
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else value
-    return value if isinstance(value, int) else as_text(value)
-
-
-def _roles(sheet: Sheet, cells: Series) -> Array:
-    roles = texts(cells).str.lower().map(_ROLES)
-    sheet.refuse(roles.isna().to_numpy(), cells, "is not a part of a split. Use train, valid, test or nothing.")
-    return roles.to_numpy(np.uint8)  # type: ignore[no-any-return]
 
 
 def _times(sheet: Sheet, cells: Series, wanted: str | None) -> Array:

@@ -1,1 +1,1 @@
-"""Metrics, calibration, figures and reports."""
+"""Scores as serving gives them, drift, and the champion's challenge."""

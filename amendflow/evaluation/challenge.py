@@ -7,13 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from amendflow.arrays import Array, Floats, Nodes
-from amendflow.data.graph import Graph, Role
-from amendflow.encoding.columns import column_key
 from amendflow.evaluation.drift import drift
-from amendflow.evaluation.metrics import score
+from amendflow.graph.graph import Graph, Role
+from amendflow.model.bundle import Bundle
 from amendflow.serving.batch import classify, id_array
-from amendflow.serving.bundle import Bundle
+from amendflow.tables.columns import column_key
 from amendflow.tables.edges import places
+from amendflow.targets.metrics import score
 
 MIN_NODES = 30
 MAX_NODES = 50_000

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from amendflow.arrays import Array, Matrix
-from amendflow.data.graph import Graph
-from amendflow.serving.bundle import Bundle
+from amendflow.graph.graph import Graph
+from amendflow.model.bundle import Bundle
 
 NOTABLE = {"labels": 0.1, "features": 0.25}
 _SAMPLE = 20_000

@@ -10,23 +10,25 @@ from torch import Tensor
 
 from amendflow.arrays import Floats, Matrix, Nodes
 from amendflow.config import Config
-from amendflow.data.graph import Role
 from amendflow.evaluation.timing import latencies
-from amendflow.models.inputs import Features, Inputs
-from amendflow.serving.bundle import Bundle
+from amendflow.graph.graph import Role
+from amendflow.model.bundle import Bundle
+from amendflow.nn.machine import reproducible
+from amendflow.preparation.prepared import Prepared
 from amendflow.serving.predictor import Predictor
-from amendflow.stages.distil import Distilled
-from amendflow.stages.prepare import Prepared
-from amendflow.stages.teach import Classifier, features_of
-from amendflow.stages.teaching import Teaching
-from amendflow.training.machine import reproducible
+from amendflow.students.train import TrainedStudent
+from amendflow.teachers.inputs import Features, Inputs
+from amendflow.teachers.outputs import TeacherOutputs
+from amendflow.teachers.train import Classifier, features_of
 
 _SCATTERED = 1000
 _MAPPED = 150
 _TIMED = 40
 
 
-def embeddings(data: Prepared, teaching: Teaching, student: Distilled, bundle: Bundle) -> dict[str, Any]:
+def embeddings(
+    data: Prepared, teacher_outputs: TeacherOutputs, student: TrainedStudent, bundle: Bundle
+) -> dict[str, Any]:
     """On test nodes: t-SNE of the student's embeddings, and how its geometry follows its teacher's."""
     from sklearn.manifold import TSNE
     from sklearn.metrics import silhouette_score
@@ -36,10 +38,10 @@ def embeddings(data: Prepared, teaching: Teaching, student: Distilled, bundle: B
     z = student.embed(nodes, student.contexts.as_served(Role.TEST, nodes)).cpu().numpy()
     points = TSNE(perplexity=min(30, (len(z) - 1) / 3), random_state=0).fit_transform(z)
     found = {"points": points.round(2).tolist(), "classes": y.tolist(), "silhouette": float(silhouette_score(z, y))}
-    if teaching.exists:
+    if teacher_outputs.exists:
         order = np.argsort(y[:_MAPPED], kind="stable")
         found["correlation"] = (
-            correlation_map(teaching.embeddings[0][nodes[order]].astype(float), z[order]).round(2).tolist()
+            correlation_map(teacher_outputs.embeddings[0][nodes[order]].astype(float), z[order]).round(2).tolist()
         )
     return found
 
@@ -53,7 +55,7 @@ def correlation_map(teacher: Floats, student: Floats) -> Floats:
     return np.asarray(np.nan_to_num(np.corrcoef(*profiles)[: len(teacher), len(teacher) :]))
 
 
-def latency(data: Prepared, teaching: Teaching, student: Distilled, bundle: Bundle) -> dict[str, Any]:
+def latency(data: Prepared, teacher_outputs: TeacherOutputs, student: TrainedStudent, bundle: Bundle) -> dict[str, Any]:
     """The median seconds that the student and the teacher take to classify one test node, on one CPU thread."""
     graph, predictor = data.graph, Predictor(bundle)
     nodes = data.labelled(Role.TEST)[:_TIMED]
@@ -64,11 +66,11 @@ def latency(data: Prepared, teaching: Teaching, student: Distilled, bundle: Bund
     ]
     found = {"student": float(np.median(latencies(lambda case: predictor.predict_one(*case), cases, rounds=20)))}
     config = Config(**bundle.card["config"] | {"device": "cpu", "threads": 1})
-    if teaching.exists and not config.ensemble:
+    if teacher_outputs.exists and not config.ensemble:
         with reproducible(config, 1, graph.size):
             whole = Inputs(features_of(data, config), graph.adj, np.arange(graph.size))
             model = Classifier(config.teacher, whole.features, len(graph.classes)).eval()
-            model.load_state_dict({name: torch.tensor(value) for name, value in teaching.weights.items()})
+            model.load_state_dict({name: torch.tensor(value) for name, value in teacher_outputs.weights.items()})
             signals: dict[int, Tensor] = {}
             seconds = latencies(
                 lambda node: model.infer(_Around(whole, signals, node, model.teacher.reach)), nodes.tolist(), 1

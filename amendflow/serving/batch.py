@@ -8,11 +8,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from amendflow.arrays import Array, Floats, Frame, Matrix, Series
-from amendflow.serving.bundle import Bundle
-from amendflow.serving.decision import decide
+from amendflow.model.bundle import Bundle
 from amendflow.tables.edges import ends, places
 from amendflow.tables.parse import parse_matrix, parse_table
 from amendflow.tables.sheet import Sheet, id_texts
+from amendflow.targets.decision import decide
 
 _BLOCK = 4096
 """Rows in one pass through the network, so that its activations stay in cache."""

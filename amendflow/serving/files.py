@@ -11,9 +11,9 @@ import pyarrow.parquet
 
 from amendflow.errors import InputError
 from amendflow.files import atomic
+from amendflow.model.bundle import Bundle
 from amendflow.observer import SILENT, Observer
 from amendflow.serving.batch import Neighborhoods, id_array, predict_sheet
-from amendflow.serving.bundle import Bundle
 from amendflow.tables.edges import edge_sheets
 from amendflow.tables.files import header_with, read_chunks
 from amendflow.tables.format import FileFormat
@@ -50,7 +50,7 @@ def _write(frames: Iterator[pd.DataFrame], output: Path, observer: Observer) -> 
     with atomic(output) as scratch, ExitStack() as stack:
         stream = stack.enter_context(pa.output_stream(scratch, compression="gzip" if name.endswith(".gz") else None))
         for frame in frames:
-            table = pa.Table.from_pandas(frame if parquet else inert(frame), preserve_index=False)
+            table = pa.Table.from_pandas(frame if parquet else without_formulas(frame), preserve_index=False)
             if writer is None and parquet:
                 writer = stack.enter_context(pyarrow.parquet.ParquetWriter(stream, table.schema))
             elif writer is None:
@@ -62,7 +62,7 @@ def _write(frames: Iterator[pd.DataFrame], output: Path, observer: Observer) -> 
     return rows
 
 
-def inert(frame: pd.DataFrame) -> pd.DataFrame:
+def without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     """`frame` with an apostrophe before any text that a spreadsheet would run as a formula. Numbers stay."""
 
     def quoted(cells: pd.Series) -> pd.Series:

@@ -11,9 +11,9 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
-from amendflow import __version__
 from amendflow.errors import AmendError, InputError
 from amendflow.serving.predictor import Predictor
+from amendflow.version import __version__
 
 MAX_BODY = 32 << 20
 MAX_BATCH = 10_000

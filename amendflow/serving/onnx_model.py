@@ -5,7 +5,7 @@ import json
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from amendflow.serving.bundle import Bundle
+from amendflow.model.bundle import Bundle
 
 OPSET = 17
 _IR_VERSION = 8

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from amendflow.arrays import Array, Floats, Frame, Label
-from amendflow.encoding.columns import Column, column_key
-from amendflow.encoding.scaler import ROW_LENGTH
-from amendflow.encoding.values import LARGEST, as_days, as_number, as_text
 from amendflow.errors import InputError
-from amendflow.serving.bundle import Bundle
-from amendflow.serving.decision import Decision
-from amendflow.serving.network import forward
+from amendflow.model.bundle import Bundle
+from amendflow.model.network import forward
+from amendflow.model.rows import RowReader
+from amendflow.tables.cells import as_text
+from amendflow.targets.decision import Decision
 
 NodeId = str | int
 
@@ -56,12 +55,7 @@ class Predictor:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
         self.classes = bundle.classes
-        network, scaler = bundle.network, bundle.encoder.scaler
-        self._columns = bundle.encoder.layout.columns
-        self._shape = (bundle.encoder.width,)
-        self._bag = self._columns is None and scaler.all_bag
-        self._bag_scale = None if (scaler.scale == 1).all() else scaler.scale
-        self._all_slots = np.arange(bundle.encoder.width)
+        network, self._reader = bundle.network, RowReader(bundle.encoder)
         self._context_weights = np.vstack([network.context, network.bias])
         self._has_context = bool(bundle.table.rows.shape[1])
 
@@ -100,7 +94,7 @@ class Predictor:
         `features` maps column names to values, or is a row of the matrix that the model was trained on.
         A known `node_id` without known `neighbors` has those of the training graph.
         """
-        slots, values = self._vector(features) if self._columns is None else self._row(features)
+        slots, values = self._reader.read(features)
         context = self._context(neighbors, node_id) if self._has_context else None
         bundle = self.bundle
         decision = bundle.without_edges if context is None else bundle.with_edges
@@ -110,45 +104,7 @@ class Predictor:
 
     def example(self) -> Any:
         """Made-up features that `predict_one` accepts."""
-        if self._columns is None:
-            return [0.0] * self._shape[0]
-        values = {"number": 0.0, "boolean": False, "date": "2024-01-31", "category": "", "text": ""}
-        return {column.name: values[column.kind] for column in self._columns}
-
-    def _vector(self, features: Any) -> tuple[Array | list[int], Floats]:
-        try:
-            x = np.asarray(features, np.float32)
-        except (TypeError, ValueError):
-            x = np.asarray(features.toarray() if hasattr(features, "toarray") else (), np.float32).ravel()
-        if x.shape != self._shape:
-            raise InputError(f"features must be a vector of {self._shape[0]} numbers, as in training.")
-        slots = (x != _ZERO).nonzero()[0] if self._bag else self._all_slots
-        values = x.take(slots)
-        if self._bag and self._bag_scale is not None:
-            values *= self._bag_scale.take(slots)
-        squares = float(values.dot(values))
-        if not squares < math.inf:
-            if not (finite := np.abs(x) <= LARGEST).all():
-                raise InputError(f"features[{np.argmin(finite)}] is missing or infinite.")
-            squares = float(np.square(values, dtype=float).sum())
-        if not self._bag:
-            return slots, self.bundle.encoder.scaler.transform_one(x).astype(np.float32)
-        values *= ROW_LENGTH / (math.sqrt(squares) or 1.0)
-        return slots, values
-
-    def _row(self, features: Any) -> tuple[Array | list[int], Floats]:
-        columns = self._columns or ()
-        if not hasattr(features, "keys"):
-            raise InputError(f"features must map these columns to values: {', '.join(c.name for c in columns)}.")
-        try:
-            cells = [features[column.name] for column in columns]
-        except KeyError:
-            given = {column_key(name): value for name, value in features.items()}
-            if absent := [column.name for column in columns if column_key(column.name) not in given]:
-                raise InputError(f"features lacks: {', '.join(absent[:20])}. Use None for a missing value.") from None
-            cells = [given[column_key(column.name)] for column in columns]
-        slots, values = self.bundle.encoder.transform_one(list(map(_parse_cell, columns, cells)))
-        return slots, np.array(values, np.float32)
+        return self._reader.example()
 
     def _context(self, neighbors: Any, node_id: NodeId | None) -> Floats | None:
         """`NodeTable.context` for one node, with a 1 appended for the bias; `None` without any known neighbour."""
@@ -189,7 +145,6 @@ class Predictor:
         return id_array(self.bundle)
 
 
-_ZERO = np.zeros((), np.float32)
 _ONES = [np.ones(count, np.float32) for count in range(256)]
 
 
@@ -199,17 +154,3 @@ def _as_list(neighbors: Any) -> list[Any]:
     if isinstance(neighbors, str | bytes) or not hasattr(neighbors, "__iter__"):
         raise InputError("neighbors must be a list of ids.")
     return list(neighbors.tolist() if hasattr(neighbors, "tolist") else neighbors)
-
-
-def _parse_cell(column: Column, value: Any) -> Any:
-    if isinstance(value, list | dict):
-        raise InputError(f"features.{column.name}: expected one value, not a {type(value).__name__}.")
-    if column.has_tokens:
-        return value
-    try:
-        number = as_days(value, column.date_format) if column.kind == "date" else as_number(value)
-    except ValueError:
-        raise InputError(f"features.{column.name}: {str(value)[:80]!r} is not a {column.kind}.") from None
-    if abs(number) > LARGEST:
-        raise InputError(f"features.{column.name} is infinite. Use None for a missing value.")
-    return number

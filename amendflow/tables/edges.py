@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amendflow.arrays import Array, Frame, Series
-from amendflow.encoding.columns import column_key
 from amendflow.errors import InputError
+from amendflow.tables.columns import column_key
 from amendflow.tables.files import FindHeader, read_chunks
 from amendflow.tables.format import FileFormat
 from amendflow.tables.sheet import Sheet, id_texts

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from amendflow.encoding.columns import column_key
 from amendflow.errors import InputError
+from amendflow.tables.columns import column_key
 from amendflow.tables.format import FileFormat
 from amendflow.tables.numbers import decimal_mark
 from amendflow.tables.sheet import Sheet, check_width

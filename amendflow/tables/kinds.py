@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from amendflow.arrays import Array, Series
-from amendflow.encoding.columns import Column, Kind
-from amendflow.encoding.values import BOOLEANS, MISSING, as_words
 from amendflow.errors import InputError, unknown
+from amendflow.tables.cells import BOOLEANS, MISSING, as_words
+from amendflow.tables.columns import Column, Kind
 from amendflow.tables.numbers import read_numbers
 from amendflow.tables.parse import finite_numbers, parse_column, read_dates
 from amendflow.tables.sheet import Sheet, texts

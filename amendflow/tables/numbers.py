@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amendflow.arrays import Array, Floats, Series
-from amendflow.encoding.values import as_number
+from amendflow.tables.cells import as_number
 from amendflow.tables.sheet import Sheet, texts
 
 _STYLES = {

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from amendflow.arrays import Array, Floats, Series
-from amendflow.encoding.columns import Column, Table
-from amendflow.encoding.values import LARGEST, as_days
 from amendflow.errors import InputError
+from amendflow.tables.cells import LARGEST, as_days
+from amendflow.tables.columns import Column, Table
 from amendflow.tables.numbers import read_numbers
 from amendflow.tables.sheet import Sheet, texts
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from amendflow.arrays import Array, Frame, Series
-from amendflow.encoding.columns import column_key
-from amendflow.encoding.values import as_text
 from amendflow.errors import InputError
+from amendflow.tables.cells import as_text
+from amendflow.tables.columns import column_key
 
 MAX_COLUMNS = 20_000
 

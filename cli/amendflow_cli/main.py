@@ -12,8 +12,8 @@ from typing import Annotated
 
 import typer
 
-from amendflow import __version__
-from amendflow.errors import AmendError, InputError
+from amendflow.errors import INTERFACE, AmendError, InputError
+from amendflow.version import __version__
 from amendflow_cli import benchmark, listings, models, schedule, servers, train
 from amendflow_cli.console import complain
 
@@ -42,6 +42,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 
 def main() -> None:
+    INTERFACE.set("cli")
     signal.signal(signal.SIGTERM, _terminated)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")

@@ -22,7 +22,7 @@ def report(
 
     bundle = open_model(model)
     with Display() as display:
-        from amendflow.evaluation.report import write_report
+        from amendflow.report.model_report import write_report
 
         output = output or Path(f"report-{Path(bundle.card['name']).name}.html")
         write_report(bundle, output, display)
@@ -59,7 +59,7 @@ def export(
     model: Model, output: Annotated[Path, typer.Option(help="The folder to write.", show_default=False)]
 ) -> None:
     """Write a folder that serves without torch, with the network as ONNX too."""
-    from amendflow.serving.bundle import ONNX_FILE
+    from amendflow.model.folder import ONNX_FILE
     from amendflow.serving.onnx_model import to_onnx
     from amendflow_flows.models import open_model
 

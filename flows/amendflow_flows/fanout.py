@@ -12,15 +12,15 @@ from amendflow_flows.job import Cluster
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.runtime.service import HOST, reach
 from amendflow_flows.session import Session
-from amendflow_flows.tasks import Cell, Handle, train_task
+from amendflow_flows.tasks import Handle, Training, train_task
 from amendflow_flows.tracking.recorder import Recorder
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """A cell, and how its run is filed."""
 
-    cell: Cell
+    cell: Training
     experiment: str
     name: str
     kind: str
@@ -37,7 +37,7 @@ class Fanout:
         self.width = width
         """How many cells run at once."""
 
-    def run(self, orders: Sequence[Order], done: Done) -> None:
+    def run(self, orders: Sequence[RunRequest], done: Done) -> None:
         waiting = list(enumerate(orders))[::-1]
         started: dict[int, Recorder] = {}
         futures: dict[int, Any] = {}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from amendflow.errors import InputError
-from amendflow.serving.bundle import Bundle
+from amendflow.model.bundle import Bundle
 from amendflow_flows.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from amendflow.arrays import Array
-from amendflow.serving.bundle import Bundle
+from amendflow.model.bundle import Bundle
 
 Epochs = list[tuple[str, int, dict[str, float]]]
 """The stage, epoch and metrics of each epoch."""

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from amendflow.data.graph import Graph
 from amendflow.evaluation.challenge import Verdict, challenge
+from amendflow.graph.graph import Graph
 from amendflow_flows.session import current_session
 from amendflow_flows.tasks import Handle, stage
 from amendflow_flows.tracking import registry

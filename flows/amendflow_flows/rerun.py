@@ -9,10 +9,10 @@ from amendflow.validation import validated
 from amendflow_flows.job import Job
 from amendflow_flows.promotion import promote_task
 from amendflow_flows.run import Finished, run_flow
-from amendflow_flows.session import Deaf, open_session
+from amendflow_flows.session import SilentListener, open_session
 
 
-class _RunLog(Deaf):
+class _RunLog(SilentListener):
     """Tells the flow run's log what a terminal would show."""
 
     def read(self, summary: str, columns: Mapping[str, str]) -> None:

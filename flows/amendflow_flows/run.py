@@ -8,15 +8,15 @@ from typing import Any
 from prefect import flow
 
 from amendflow.config import Config
-from amendflow.data.graph import Graph
 from amendflow.data.source import Source
-from amendflow.data.splits import with_split_file
 from amendflow.errors import DivergedError
-from amendflow_flows.fanout import Fanout, Order, fanout
+from amendflow.graph.graph import Graph
+from amendflow.graph.splits import with_split_file
+from amendflow_flows.fanout import Fanout, RunRequest, fanout
 from amendflow_flows.job import Job
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.session import current_session, note_flow_run
-from amendflow_flows.tasks import Cell, Handle, stage
+from amendflow_flows.tasks import Handle, Training, stage
 
 tracked_flow = partial(flow, on_running=[note_flow_run], persist_result=False, validate_parameters=False)
 
@@ -49,13 +49,15 @@ def run_flow(job: Job) -> Finished:
     graph = load_task(job.source, job.config.split)
     loading = time.perf_counter() - start
     with fanout(current_session(), job.cluster) as cells:
-        orders = [Order(Cell(graph.value, config), job.name, run_name(config), "run") for config in job.configs()]
+        orders = [
+            RunRequest(Training(graph.value, config), job.name, run_name(config), "run") for config in job.configs()
+        ]
         finished = score_all(cells, graph, orders, "seeds")
     finished.runs[0]["seconds"]["load"] = loading
     return finished
 
 
-def score_all(cells: Fanout, graph: Handle[Graph], orders: list[Order], what: str) -> Finished:
+def score_all(cells: Fanout, graph: Handle[Graph], orders: list[RunRequest], what: str) -> Finished:
     runs: dict[int, dict[str, Any]] = {}
     failures, metrics = [], []
 

@@ -25,7 +25,7 @@ class Listener(Observer, Protocol):
     def say(self, message: str) -> None: ...
 
 
-class Deaf:
+class SilentListener:
     def advance(self, stage: str, step: int, steps: int, metrics: Mapping[str, float]) -> None:
         pass
 
@@ -67,7 +67,7 @@ def open_session(listener: Listener | None = None, *, preload: str | None = None
             importlib.import_module(preload)
         with server.connected():
             _close_dead_flow_runs(workspace)
-            token = _CURRENT.set(Session(workspace, store, lease, server, listener or Deaf()))
+            token = _CURRENT.set(Session(workspace, store, lease, server, listener or SilentListener()))
             try:
                 yield _CURRENT.get()
             finally:

@@ -10,7 +10,7 @@ from amendflow_flows.study import Study
 
 
 def draw_study(study: Study, metric: str, folder: Path) -> None:
-    from amendflow.evaluation.style import COLORS, figure
+    from amendflow.report.style import COLORS, figure
 
     history, axes = figure("Validation score of each trial", "trial", metric.replace("_", " "))
     for state, marker, color in ((TrialState.COMPLETE, "o", COLORS[0]), (TrialState.PRUNED, "x", "grey")):

@@ -13,17 +13,17 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from amendflow.config import Config, DataSettings, TeacherSettings
-from amendflow.data.graph import Graph
 from amendflow.errors import DivergedError
+from amendflow.evaluation.scoring import evaluate
+from amendflow.graph.graph import Graph
+from amendflow.model.bundle import Bundle
 from amendflow.observer import Observer, Observers
-from amendflow.serving.bundle import Bundle
-from amendflow.stages.distil import Distilled, distil
-from amendflow.stages.evaluate import evaluate
-from amendflow.stages.prepare import Prepared, prepare
-from amendflow.stages.refit import refit
-from amendflow.stages.result import timed
-from amendflow.stages.teach import teach
-from amendflow.stages.teaching import Teaching
+from amendflow.pipeline import refit
+from amendflow.preparation.prepared import Prepared, prepare
+from amendflow.result import timed
+from amendflow.students.train import TrainedStudent, train_student
+from amendflow.teachers.outputs import TeacherOutputs
+from amendflow.teachers.train import train_teacher
 from amendflow_flows.cache import Cache, code_version, content_key
 from amendflow_flows.outcome import History, Outcome, PrunedError
 from amendflow_flows.workspace import Workspace
@@ -40,7 +40,7 @@ class Handle(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Cell:
+class Training:
     """One configuration on one graph."""
 
     graph: Graph
@@ -48,7 +48,7 @@ class Cell:
     goal: Literal["validate", "score", "model"] = "model"
     """How far to go: `validate` never reads a test label, and only `model` returns the weights."""
     pruner: Observer = field(default_factory=Observers)
-    inspect: Callable[[Prepared, Teaching, Distilled, Bundle], dict[str, Any]] | None = None
+    inspect: Callable[[Prepared, TeacherOutputs, TrainedStudent, Bundle], dict[str, Any]] | None = None
     """Takes further measurements while the trained models are at hand."""
 
 
@@ -67,34 +67,38 @@ def prepare_task(graph: Handle[Graph], config: Config) -> Handle[Prepared]:
 
 
 @stage(name="teacher")
-def teacher_task(data: Handle[Prepared], config: Config, observer: Observer) -> Handle[Teaching]:
+def teacher_task(data: Handle[Prepared], config: Config, observer: Observer) -> Handle[TeacherOutputs]:
     key = content_key(data.key, config.part(TeacherSettings), config.method == "mlp")
     if stored := _cache().read("teacher", key):
-        teaching = Teaching.restore(*stored)
-        for epoch, metrics in enumerate(teaching.curve, 1):
-            observer.advance("teacher", epoch, len(teaching.curve), metrics)
-        return Handle(teaching, key, cached=True)
-    teaching = teach(data.value, config, observer)
-    if teaching.exists:
-        _cache().write("teacher", key, teaching.stored())
-    return Handle(teaching, key)
+        teacher_outputs = TeacherOutputs.restore(*stored)
+        for epoch, metrics in enumerate(teacher_outputs.curve, 1):
+            observer.advance("teacher", epoch, len(teacher_outputs.curve), metrics)
+        return Handle(teacher_outputs, key, cached=True)
+    teacher_outputs = train_teacher(data.value, config, observer)
+    if teacher_outputs.exists:
+        _cache().write("teacher", key, teacher_outputs.stored())
+    return Handle(teacher_outputs, key)
 
 
 @stage(name="distil")
-def distil_task(
-    data: Handle[Prepared], teaching: Handle[Teaching], config: Config, observer: Observer
-) -> Handle[Distilled | None]:
+def student_task(
+    data: Handle[Prepared], teacher_outputs: Handle[TeacherOutputs], config: Config, observer: Observer
+) -> Handle[TrainedStudent | None]:
     try:
-        return Handle(distil(data.value, teaching.value, config, observer))
+        return Handle(train_student(data.value, teacher_outputs.value, config, observer))
     except PrunedError:
         return Handle(None)
 
 
 @stage(name="evaluate")
 def evaluate_task(
-    data: Handle[Prepared], teaching: Handle[Teaching], student: Handle[Distilled], config: Config, observer: Observer
+    data: Handle[Prepared],
+    teacher_outputs: Handle[TeacherOutputs],
+    student: Handle[TrainedStudent],
+    config: Config,
+    observer: Observer,
 ) -> Handle[Bundle]:
-    return Handle(evaluate(data.value, teaching.value, student.value, config, observer))
+    return Handle(evaluate(data.value, teacher_outputs.value, student.value, config, observer))
 
 
 @stage(name="refit")
@@ -103,7 +107,7 @@ def refit_task(graph: Handle[Graph], scored: Handle[Bundle], config: Config, obs
 
 
 @stage(name="train")
-def train_task(cell: Handle[Cell], observer: Observer) -> Handle[Outcome]:
+def train_task(cell: Handle[Training], observer: Observer) -> Handle[Outcome]:
     history = History()
     outcome = Outcome(history.epochs)
     try:
@@ -113,27 +117,27 @@ def train_task(cell: Handle[Cell], observer: Observer) -> Handle[Outcome]:
     return Handle(outcome)
 
 
-def _train(cell: Cell, outcome: Outcome, observer: Observer) -> None:
+def _train(cell: Training, outcome: Outcome, observer: Observer) -> None:
     config, graph = cell.config, Handle(cell.graph, cell.graph.fingerprint)
     with timed(outcome.seconds, "prepare"):
         data = prepare_task(graph, config)
     outcome.metric = data.value.metric(config.metric)
     with timed(outcome.seconds, "teacher"):
-        teaching = teacher_task(data, config, observer)
-    outcome.cached = [name for name, handle in (("prepare", data), ("teacher", teaching)) if handle.cached]
+        teacher_outputs = teacher_task(data, config, observer)
+    outcome.cached = [name for name, handle in (("prepare", data), ("teacher", teacher_outputs)) if handle.cached]
     with timed(outcome.seconds, "student"):
-        student = distil_task(data, teaching, config, observer)
+        student = student_task(data, teacher_outputs, config, observer)
     outcome.pruned = student.value is None
     outcome.kept = student.value.epoch if student.value else None
     if cell.goal == "validate":
         return
     with timed(outcome.seconds, "evaluate"):
-        scored = evaluate_task(data, teaching, student, config, observer)
+        scored = evaluate_task(data, teacher_outputs, student, config, observer)
     outcome.card = scored.value.card
     if cell.inspect:
-        outcome.extras = cell.inspect(data.value, teaching.value, student.value, scored.value)
+        outcome.extras = cell.inspect(data.value, teacher_outputs.value, student.value, scored.value)
     if cell.goal == "model":
-        outcome.teacher_weights = teaching.value.weights
+        outcome.teacher_weights = teacher_outputs.value.weights
         outcome.scored = outcome.bundle = scored.value
         if config.refit:
             with timed(outcome.seconds, "refit"):

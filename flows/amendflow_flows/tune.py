@@ -7,19 +7,19 @@ from typing import Any
 from filelock import Timeout
 
 from amendflow.config import TUNED, Config
-from amendflow.data.graph import Graph
 from amendflow.errors import AmendError, InputError
 from amendflow.evaluation.names import MODELS
 from amendflow.files import atomic
+from amendflow.graph.graph import Graph
 from amendflow_flows.cache import code_version, content_key
-from amendflow_flows.fanout import Fanout, Order, fanout
+from amendflow_flows.fanout import Fanout, RunRequest, fanout
 from amendflow_flows.job import Job
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.run import Finished, load_task, score_all, tracked_flow, tuned_values
 from amendflow_flows.session import Session, current_session
 from amendflow_flows.study import SPACE, Pruner, Study
 from amendflow_flows.study_plots import draw_study
-from amendflow_flows.tasks import Cell, Handle, prepare_task
+from amendflow_flows.tasks import Handle, Training, prepare_task
 from amendflow_flows.tracking.recorder import Recorder, final_scores, write_config
 
 MAX_FAILURES = 12
@@ -65,8 +65,8 @@ def _search(session: Session, job: Job, study: Study, graph: Handle[Graph], cell
         orders = []
         for number, params in zip(numbers, proposals, strict=True):
             config = job.config.replace(**params)
-            cell = Cell(graph.value, config, "validate", Pruner(study.earlier(number), metric))
-            orders.append(Order(cell, job.name, f"trial {number:02} {tuned_values(config)}", "trial", parent))
+            cell = Training(graph.value, config, "validate", Pruner(study.earlier(number), metric))
+            orders.append(RunRequest(cell, job.name, f"trial {number:02} {tuned_values(config)}", "trial", parent))
 
         def done(place: int, run_id: str, outcome: Outcome) -> None:
             study.record(numbers[place], proposals[place], run_id, outcome)
@@ -132,6 +132,6 @@ def _conclude(
     return finished
 
 
-def _final_order(job: Job, graph: Graph, config: Config, title: str, keep: bool, parent: str) -> Order:
+def _final_order(job: Job, graph: Graph, config: Config, title: str, keep: bool, parent: str) -> RunRequest:
     name = f"{title} {tuned_values(config)} seed {config.seed}"
-    return Order(Cell(graph, config, "model" if keep else "score"), job.name, name, title, parent)
+    return RunRequest(Training(graph, config, "model" if keep else "score"), job.name, name, title, parent)

@@ -17,7 +17,7 @@ import amendflow
 from amendflow import AmendError, InputError
 from amendflow.data.catalog import DATASETS, load_dataset
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import Role
+from amendflow.graph.graph import Role
 from amendflow_flows.outcome import History
 
 TRUTH = demo_graph(700, features=6, classes=3)

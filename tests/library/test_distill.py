@@ -12,17 +12,17 @@ import amendflow
 from amendflow import InputError
 from amendflow.config import PRESETS, Config, resolve
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import Role, adjacency, from_matrices
-from amendflow.data.splits import assign_roles
 from amendflow.errors import DivergedError
-from amendflow.methods import METHODS, method_class
-from amendflow.models import TEACHERS
-from amendflow.models.layers import AxisLinear
+from amendflow.graph.graph import Role, adjacency, from_matrices
+from amendflow.graph.splits import assign_roles
+from amendflow.nn.fit import Schedule, fit
+from amendflow.nn.layers import AxisLinear
 from amendflow.observer import SILENT
-from amendflow.stages.distil import Contexts
-from amendflow.stages.prepare import prepare
-from amendflow.stages.teach import teach
-from amendflow.training.fit import Schedule, fit
+from amendflow.preparation.prepared import prepare
+from amendflow.students import METHODS, method_class
+from amendflow.students.train import Contexts
+from amendflow.teachers import TEACHERS
+from amendflow.teachers.train import train_teacher
 from tests.helpers import bag_graph, same_weights
 
 SHORT = {"epochs": 3, "teacher_epochs": 3}
@@ -80,18 +80,18 @@ def test_new_nodes_features_and_edges_change_no_weight(variant, make):
     one, other = (amendflow.distill(g, config=config) for g in (graph, changed))
     assert same_weights(one, other)
     assert one.scores != other.scores
-    teachers = [teach(prepare(g, config), config).weights for g in (graph, changed)]
+    teachers = [train_teacher(prepare(g, config), config).weights for g in (graph, changed)]
     assert all(np.array_equal(teachers[0][name], teachers[1][name]) for name in teachers[0])
 
 
 def test_no_node_sees_its_own_label(graph):
     config = Config()
     data = prepare(graph, config)
-    teaching, node = teach(data, config), data.train[np.diff(graph.adj.indptr)[data.train].argmax()]
+    teacher_outputs, node = train_teacher(data, config), data.train[np.diff(graph.adj.indptr)[data.train].argmax()]
 
     def contexts(y):
         changed = replace(data, graph=replace(graph, y=y))
-        found = Contexts(changed, method_class("amend")(config, changed, teaching, None, torch.device("cpu")))
+        found = Contexts(changed, method_class("amend")(config, changed, teacher_outputs, None, torch.device("cpu")))
         return found.of_known(0, found.table(0))
 
     moved = (contexts(graph.y) != contexts((graph.y + (np.arange(graph.size) == node)) % 5)).any(axis=1)
@@ -101,7 +101,7 @@ def test_no_node_sees_its_own_label(graph):
 def test_hubs_weigh_less_as_neighbours_and_nodes_not_yet_known_nothing(graph):
     config = Config(**SHORT)
     data = prepare(graph, config)
-    table = method_class("amend")(config, data, teach(data, config), None, torch.device("cpu")).table(0)
+    table = method_class("amend")(config, data, train_teacher(data, config), None, torch.device("cpu")).table(0)
     known, degrees = data.views[0].known, data.views[0].adj.sum(axis=1)
     assert not table.weights[~known].any()
     assert np.allclose(table.weights[known] ** 2 * (degrees[known] + 1), degrees[known].mean() + 1)
@@ -137,7 +137,7 @@ def test_an_earlier_epoch_is_kept_only_if_it_is_clearly_better(scores, kept):
         batches=lambda: [np.arange(1)],
         losses=lambda _: {"total": model.weight.sum()},
         validate=validate,
-        merit=lambda found: found["score"],
+        objective=lambda found: found["score"],
         observer=SILENT,
         margin=1,
     )
@@ -243,7 +243,7 @@ def test_bad_settings_are_named(graph, settings, message):
 
 
 def test_a_job_that_cannot_fit_says_so_first(graph, monkeypatch):
-    monkeypatch.setattr("amendflow.training.machine.memory_limit", lambda: 1000)
+    monkeypatch.setattr("amendflow.nn.machine.memory_limit", lambda: 1000)
     with pytest.raises(amendflow.AmendError, match=r"needs about .* GB"):
         amendflow.distill(graph)
 

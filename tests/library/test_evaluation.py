@@ -10,13 +10,13 @@ from sklearn import metrics as oracle
 
 import amendflow
 from amendflow.data.example import example_tables
-from amendflow.data.graph import Role
 from amendflow.data.source import TableOptions
 from amendflow.data.tables import from_tables
-from amendflow.evaluation import metrics
-from amendflow.evaluation.calibration import best_temperature, calibrate
 from amendflow.evaluation.challenge import challenge
-from amendflow.evaluation.report import write_report
+from amendflow.graph.graph import Role
+from amendflow.report.model_report import write_report
+from amendflow.targets import metrics
+from amendflow.targets.calibration import best_temperature, calibrate
 
 
 @given(st.integers(0, 10_000), st.integers(2, 6))

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import adjacency
-from amendflow.losses.acka import acka_loss
-from amendflow.losses.logits import kl_loss, mix, soft_task_loss, task_loss
-from amendflow.losses.similarity import rad_loss
-from amendflow.training.batching import EdgeFinder, shuffled, with_neighbors
+from amendflow.graph.graph import adjacency
+from amendflow.nn.batching import EdgeFinder, shuffled, with_neighbors
+from amendflow.nn.losses.acka import acka_loss
+from amendflow.nn.losses.logits import kl_loss, mix, soft_task_loss, task_loss
+from amendflow.nn.losses.similarity import rad_loss
 
 CPU = torch.device("cpu")
 

@@ -8,16 +8,16 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 import amendflow
 from amendflow.config import Config
-from amendflow.data import propagation
-from amendflow.data.deepwalk import deepwalk
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import adjacency
-from amendflow.models import message_passing, teacher_class
-from amendflow.models.inputs import Inputs
-from amendflow.models.layers import Dropout
-from amendflow.stages.prepare import prepare
-from amendflow.stages.teach import features_of
-from amendflow.training.tensors import product
+from amendflow.graph.graph import adjacency
+from amendflow.nn import propagation
+from amendflow.nn.deepwalk import deepwalk
+from amendflow.nn.layers import Dropout
+from amendflow.nn.tensors import product
+from amendflow.preparation.prepared import prepare
+from amendflow.teachers import message_passing, teacher_class
+from amendflow.teachers.inputs import Inputs
+from amendflow.teachers.train import features_of
 
 
 def edge_index(graph):

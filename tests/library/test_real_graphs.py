@@ -6,7 +6,7 @@ import pytest
 
 import amendflow
 from amendflow.data.catalog import data_dir
-from amendflow.data.graph import Role, from_matrices
+from amendflow.graph.graph import Role, from_matrices
 
 
 def means(results, metric="accuracy"):

@@ -15,8 +15,8 @@ from fastapi.testclient import TestClient
 import amendflow
 from amendflow import InputError, Predictor
 from amendflow.data.demo import demo_graph
+from amendflow.model.folder import FORMAT
 from amendflow.serving import files, http
-from amendflow.serving.bundle import FORMAT
 from amendflow.serving.onnx_model import to_onnx
 from tests.helpers import ROOT, bag_graph
 

@@ -6,8 +6,8 @@ import pytest
 from amendflow import InputError
 from amendflow.config import Config
 from amendflow.data.demo import demo_graph
-from amendflow.data.graph import Role
-from amendflow.data.splits import assign_roles
+from amendflow.graph.graph import Role
+from amendflow.graph.splits import assign_roles
 
 
 def test_random_split_is_about_60_20_20_and_differs_by_seed():

@@ -7,11 +7,11 @@ import pytest
 import amendflow
 from amendflow import InputError
 from amendflow.config import Config
-from amendflow.data.graph import Role
 from amendflow.data.source import TableOptions
-from amendflow.data.splits import assign_roles
 from amendflow.data.tables import from_tables
-from amendflow.encoding.encoder import Encoder
+from amendflow.graph.graph import Role
+from amendflow.graph.splits import assign_roles
+from amendflow.model.encoder import Encoder
 from tests.helpers import same_weights
 
 NODES = "id,size,label\na,1.5,x\nb,2.5,y\nc,,x\n"

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from amendflow.evaluation.page import Picture
-from amendflow.evaluation.style import COLORS, label, panels, png
+from amendflow.report.page import Picture
+from amendflow.report.style import COLORS, label, panels, png
 from amendflow_flows.benchmark.plan import AMENDS, ROWS, Entry
 from amendflow_flows.benchmark.tables import distinct, half_width, microseconds, whole_of
 

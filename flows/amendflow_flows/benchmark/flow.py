@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from amendflow.config import Config
-from amendflow.data.graph import Graph
 from amendflow.data.source import Source
 from amendflow.errors import AmendError, DivergedError
 from amendflow.evaluation import probes
-from amendflow.evaluation.page import Table
 from amendflow.files import atomic
+from amendflow.graph.graph import Graph
+from amendflow.report.page import Table
 from amendflow_flows.benchmark.plan import Entry, Request
 from amendflow_flows.cache import code_version, content_key
-from amendflow_flows.fanout import Fanout, Order, fanout
+from amendflow_flows.fanout import Fanout, RunRequest, fanout
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.run import load_task, run_name, tracked_flow
 from amendflow_flows.session import current_session
-from amendflow_flows.tasks import Cell
+from amendflow_flows.tasks import Training
 from amendflow_flows.tracking.recorder import Recorder
 
 EXPERIMENT = "benchmark"
@@ -77,8 +77,8 @@ def _fill(cells: Fanout, graph: Graph, entries: list[Entry], parent: str, summar
     missing = [name for name in wanted if name not in results]
     orders = []
     for config, probe in map(wanted.__getitem__, missing):
-        cell = Cell(graph, config, "score", inspect=getattr(probes, probe) if probe else None)
-        orders.append(Order(cell, EXPERIMENT, f"{graph.name} {config.setting} {run_name(config)}", "cell", parent))
+        cell = Training(graph, config, "score", inspect=getattr(probes, probe) if probe else None)
+        orders.append(RunRequest(cell, EXPERIMENT, f"{graph.name} {config.setting} {run_name(config)}", "cell", parent))
 
     def done(place: int, run_id: str, outcome: Outcome) -> None:
         if outcome.failure:

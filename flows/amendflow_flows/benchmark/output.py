@@ -7,9 +7,9 @@ import platform
 import re
 from collections.abc import Sequence
 
-from amendflow import __version__
-from amendflow.evaluation.page import Picture, Table, render
 from amendflow.files import atomic
+from amendflow.report.page import Picture, Table, render
+from amendflow.version import __version__
 from amendflow_flows.benchmark import figures, tables
 from amendflow_flows.benchmark.plan import PARTS, ROWS, Entry, Request
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from amendflow.config import Config, resolve
 from amendflow.errors import InputError, unknown
-from amendflow.methods import METHODS
-from amendflow.models import TEACHERS
+from amendflow.students import METHODS
+from amendflow.teachers import TEACHERS
 from amendflow_flows.benchmark import paper
 from amendflow_flows.job import Cluster
 

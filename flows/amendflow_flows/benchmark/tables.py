@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from scipy import stats
 
-from amendflow.evaluation.page import Table
+from amendflow.report.page import Table
 from amendflow_flows.benchmark.paper import TABLE_1
 from amendflow_flows.benchmark.plan import AMENDS, ROWS, Entry
 

@@ -13,7 +13,7 @@ from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType, Array
 
 import amendflow
-from amendflow.serving.bundle import Bundle
+from amendflow.model.bundle import Bundle
 
 BUNDLE = "data/bundle"
 """Where the bundle lies in the model's folder."""

@@ -18,8 +18,8 @@ from safetensors.numpy import save
 from sqlalchemy.exc import SQLAlchemyError
 
 from amendflow.config import Config
-from amendflow.data.graph import Graph
 from amendflow.errors import AmendError
+from amendflow.graph.graph import Graph
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.session import Session
 from amendflow_flows.tracking.pyfunc import save_model

@@ -9,7 +9,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from amendflow.errors import InputError
-from amendflow.serving.bundle import Bundle
+from amendflow.model.bundle import Bundle
 from amendflow_flows.tracking.pyfunc import BUNDLE
 from amendflow_flows.tracking.store import Store, is_absence
 

@@ -1,0 +1,1 @@
+"""Nodes, their edges and times, and splits."""

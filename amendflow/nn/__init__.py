@@ -1,0 +1,1 @@
+"""Layers, losses, the one fit loop, and the batches and tensors that feed it."""

@@ -1,0 +1,1 @@
+"""What teachers and students train on: a graph that is split and encoded."""

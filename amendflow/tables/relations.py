@@ -1,0 +1,38 @@
+"""How a model reads edges and time. It remembers this, so prediction needs no options."""
+
+from pydantic import BaseModel, ConfigDict
+
+from amendflow.tables.columns import Column
+
+
+class EdgeLayout(BaseModel):
+    """What the columns of an edge table mean. The default is an undirected table of two ends and nothing more."""
+
+    model_config = ConfigDict(frozen=True)
+
+    source: str = "source"
+    target: str = "target"
+    type_column: str | None = None
+    types: tuple[str, ...] = ()
+    """The known types, each as `as_category` spells it. Any other type, or none, has the code `len(types)`."""
+    weights: tuple[Column, ...] = ()
+    """Numbers on an edge, of either sign."""
+    time: Column | None = None
+    directed: bool = False
+    add_missing_nodes: bool = False
+    """Whether an id that only the edges have is a node without columns."""
+
+    @property
+    def plain(self) -> bool:
+        """Whether an edge says nothing but that its ends are neighbours."""
+        return not (self.type_column or self.weights or self.time or self.directed)
+
+
+class Clock(BaseModel):
+    """When a node appears, is scored and gets its label. Dates count in days since 1970, and numbers as they are."""
+
+    model_config = ConfigDict(frozen=True)
+
+    column: Column
+    score_after: float = 0.0
+    label_delay: float = 0.0

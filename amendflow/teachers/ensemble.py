@@ -1,0 +1,32 @@
+"""Several teachers as one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from amendflow.arrays import Floats, Nodes
+from amendflow.nn.batching import sample
+from amendflow.preparation.prepared import Prepared
+from amendflow.teachers.outputs import TeacherOutputs
+
+AXES = 64
+"""As wide as a default teacher's embedding, so that an ensemble's student costs no more to serve."""
+
+
+def combine(members: Sequence[TeacherOutputs], data: Prepared) -> TeacherOutputs:
+    """Logits are the members' mean. Embeddings are the main axes of all members'."""
+    views = range(len(data.views))
+    logits = [np.mean([member.logits[view] for member in members], axis=0) for view in views]
+
+    def joined(view: int, nodes: Nodes | slice) -> Floats:
+        return np.hstack([member.embeddings[view][nodes] for member in members], dtype=np.float32)
+
+    width = members[0].embeddings[0].shape[1]
+    z = joined(0, sample(data.views[0].nodes))
+    scale = np.repeat(1 / np.sqrt(z.var(axis=0).reshape(-1, width).mean(axis=1) + 1e-12), width)
+    axes = (scale[:, None] * np.linalg.eigh(np.cov((z * scale).T))[1][:, -min(width, AXES) :]).astype(np.float32)
+    embeddings = [(joined(view, slice(None)) @ axes).astype(np.float16) for view in views]
+
+    weights = {f"{i}.{name}": value for i, member in enumerate(members) for name, value in member.weights.items()}
+    curve = [epoch for member in members for epoch in member.curve]
+    return TeacherOutputs(tuple(logits), members[0].walk_rows, tuple(embeddings), weights, curve)

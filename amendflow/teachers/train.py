@@ -1,0 +1,145 @@
+"""Stage 2: pretrain the teacher, and record its outputs on each view of the graph."""
+
+from operator import itemgetter
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from amendflow.arrays import Floats, Nodes
+from amendflow.config import Config, TeacherSettings
+from amendflow.graph.graph import Role
+from amendflow.nn.batching import EdgeFinder, in_order
+from amendflow.nn.fit import Curve, Losses, Schedule, decay_for, fit
+from amendflow.nn.layers import Dropout
+from amendflow.nn.losses.logits import task_loss
+from amendflow.nn.machine import check_memory, pick_device, reproducible
+from amendflow.nn.tensors import take, to_device
+from amendflow.observer import SILENT, Observer, Renamed
+from amendflow.preparation.prepared import Prepared
+from amendflow.students import method_class
+from amendflow.targets.metrics import epoch_scores
+from amendflow.teachers import teacher_class
+from amendflow.teachers.codebook import Codebook
+from amendflow.teachers.ensemble import combine
+from amendflow.teachers.inputs import Features, Inputs
+from amendflow.teachers.multi_scope import Scopes
+from amendflow.teachers.outputs import TeacherOutputs
+
+_FLOAT16 = float(np.finfo(np.float16).max)
+
+
+class Classifier(nn.Module):
+    """A teacher with its optional scope term and codebook, and its linear head."""
+
+    def __init__(self, name: str, features: Features, classes: int) -> None:
+        super().__init__()
+        settings, width = features.settings, features.settings.teacher_hidden
+        self.teacher = teacher_class(name)(features)
+        self.scopes = Scopes(features) if settings.teacher_scope and name != "gt" else None
+        self.codebook = Codebook(settings.codebook, width, features.narrow.shape[1] + 1) if settings.codebook else None
+        self.head = nn.Sequential(Dropout(settings.teacher_dropout), nn.Linear(width, classes))
+
+    def losses(self, inputs: Inputs, nodes: Nodes, y: Tensor, edges: EdgeFinder | None) -> Losses:
+        z = self.teacher(inputs, nodes)
+        if self.scopes:
+            z = z + self.scopes(inputs, nodes)
+        if not (self.codebook and edges):
+            return {"total": task_loss(self.head(z), y)}
+        quantised = self.codebook(z)
+        terms = {"task": task_loss(self.head(quantised), y)}
+        terms |= self.codebook.losses(z, quantised, inputs.tokens(nodes)[:, 0], edges(nodes))
+        return {"total": torch.stack(list(terms.values())).sum(), **terms}
+
+    @torch.no_grad()
+    def infer(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """The embeddings and logits of `inputs.nodes`."""
+        z = self.teacher.infer(inputs)
+        if self.scopes:
+            z += torch.cat([self.scopes(inputs, nodes) for nodes in in_order(inputs.nodes)])
+        logits = torch.cat([self.head(self.codebook(part) if self.codebook else part) for part in z.split(1 << 16)])
+        return z.cpu().numpy(), logits.cpu().numpy()
+
+
+def features_of(data: Prepared, config: Config) -> Features:
+    # The teacher sees no setting that is missing from its cache key.
+    settings, seen = TeacherSettings(**config.part(TeacherSettings)), data.views[0]
+    return Features(
+        data.x, data.graph.keys, seen.nodes, seen.adj, len(data.train), settings, pick_device(settings.device)
+    )
+
+
+def train_teacher(data: Prepared, config: Config, observer: Observer = SILENT) -> TeacherOutputs:
+    if not method_class(config.method).needs_teacher:
+        return TeacherOutputs.none()
+    check_memory(_memory_needed(data, config))
+    with reproducible(config, 1, data.graph.size) as rng:
+        if not config.ensemble:
+            return _teach_one(config.teacher, data, config, rng, observer)
+        members = [
+            _teach_one(name, data, config, rng, Renamed(observer, f"{place}-{name}"))
+            for place, name in enumerate(config.ensemble, 1)
+        ]
+        return combine(members, data)
+
+
+def _memory_needed(data: Prepared, config: Config) -> float:
+    """About the peak of a whole run, in bytes: the graph and its views, then what is kept for each node."""
+    graph, views = data.graph, len(data.views)
+    classes, width = len(graph.classes), config.teacher_hidden
+    outputs = views * (4 * classes + 2 * width + 4 * config.positions) * (len(config.ensemble) + 1)
+    tokens = 4 * 4 * min(data.encoder.width, config.token_width)
+    contexts = 3 * 4 * (classes + width + config.positions)
+    weights = 4 * 5 * data.encoder.width * max(width, config.hidden)
+    return float(8 * data.x.size + 4 * views * graph.adj.nnz + graph.size * (outputs + max(tokens, contexts)) + weights)
+
+
+def _teach_one(
+    name: str, data: Prepared, config: Config, rng: np.random.Generator, observer: Observer
+) -> TeacherOutputs:
+    seen, features = data.views[0], features_of(data, config)
+    inputs = Inputs(features, seen.adj, seen.nodes)
+    model = Classifier(name, features, len(data.graph.classes)).to(features.device)
+    curve = _train(model, data, inputs, rng, observer)
+
+    def spread(values: Floats, dtype: type) -> Floats:
+        out: Floats = np.zeros((data.graph.size, values.shape[1]), dtype)
+        out[inputs.nodes] = values
+        return out
+
+    logits, walk_rows, embeddings = [], [], []
+    for view in data.views:
+        if view is not seen:
+            inputs = Inputs(features, view.adj, view.nodes)
+        z, view_logits = model.infer(inputs)
+        embeddings.append(spread(z.clip(-_FLOAT16, _FLOAT16, out=z), np.float16))
+        logits.append(spread(view_logits, np.float32))
+        walk_rows.append(inputs.walk_rows.numpy() * view.known[:, None])
+        del z, view_logits
+    weights = {key: value.cpu().numpy() for key, value in model.state_dict().items()}
+    return TeacherOutputs(tuple(logits), tuple(walk_rows), tuple(embeddings), weights, curve)
+
+
+def _train(model: Classifier, data: Prepared, inputs: Inputs, rng: np.random.Generator, observer: Observer) -> Curve:
+    features, teacher = inputs.features, model.teacher
+    settings, device = features.settings, features.device
+    y = to_device(data.train_y, device)
+    edges = EdgeFinder(inputs.adj, device) if model.codebook else None
+    validation = Inputs(features, data.views[data.arrival(Role.VALID)].adj, data.validation)
+    metric = data.metric(settings.metric)
+    epochs = settings.teacher_epochs or teacher.epochs(inputs, data.train)
+    curve, _ = fit(
+        model,
+        stage="teacher",
+        schedule=Schedule(epochs, settings.teacher_lr, decay_for(len(data.train), settings.teacher_weight_decay, 0.5)),
+        batches=lambda: teacher.batches(inputs, data.train, rng),
+        losses=lambda nodes: model.losses(inputs, nodes, take(y, nodes), edges),
+        validate=lambda: (
+            epoch_scores(model.infer(validation)[1], data.graph.y[data.validation], metric)
+            if len(data.validation)
+            else {}
+        ),
+        objective=itemgetter(metric),
+        observer=observer,
+    )
+    return curve

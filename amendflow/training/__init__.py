@@ -1,1 +1,0 @@
-"""The one fit loop, and the batches and tensors that feed it."""
