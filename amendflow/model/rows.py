@@ -63,9 +63,9 @@ class RowReader:
             cells = [features[column.name] for column in columns]
         except KeyError:
             given = {column_key(name): value for name, value in features.items()}
-            if absent := [column.name for column in columns if column_key(column.name) not in given]:
+            if absent := [c.name for c in columns if c.required and column_key(c.name) not in given]:
                 raise InputError(f"features lacks: {', '.join(absent[:20])}. Use None for a missing value.") from None
-            cells = [given[column_key(column.name)] for column in columns]
+            cells = [given.get(column_key(column.name)) for column in columns]
         try:
             parsed = list(map(Column.read, columns, cells))
         except InputError as error:

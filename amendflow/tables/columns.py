@@ -21,6 +21,8 @@ class Column(BaseModel):
     kind: Kind
     date_format: str | None = None
     """The `strptime` pattern of dates that are not ISO 8601."""
+    required: bool = True
+    """A column that is not required may be absent from a table or a row, and is then missing."""
 
     @property
     def has_tokens(self) -> bool:

@@ -15,9 +15,10 @@ from amendflow.tables.sheet import Sheet, texts
 
 
 def parse_table(sheet: Sheet, columns: Sequence[Column]) -> Table:
-    if absent := [column.name for column in columns if column.name not in sheet]:
+    if absent := [column.name for column in columns if column.required and column.name not in sheet]:
         raise InputError(f"{sheet.name} lacks columns that the model needs: {', '.join(absent[:20])}.")
-    values = tuple(parse_column(sheet, sheet.column(column.name), column) for column in columns)
+    empty = pd.Series("", sheet.frame.index, "str")
+    values = tuple(parse_column(sheet, sheet.column(c.name) if c.name in sheet else empty, c) for c in columns)
     return Table(len(sheet), tuple(columns), values)
 
 
