@@ -78,8 +78,8 @@ class Bundle:
 
     @classmethod
     def _restore(cls, files: dict[str, bytes]) -> "Bundle":
-        model = _Model.model_validate_json(files["model.json"])
-        weights, nodes = (safetensors.load(files[f"{name}.safetensors"]) for name in ("weights", "nodes"))
+        model = _Model.model_validate_json(bytes(files["model.json"]))
+        weights, nodes = (safetensors.load(bytes(files[f"{name}.safetensors"])) for name in ("weights", "nodes"))
         # In format 1 a context is a plain mean: every node weighs 1, and nothing shrinks.
         node_weights = nodes.get("weights", np.ones(len(nodes["roles"]), np.float32))
         return cls(

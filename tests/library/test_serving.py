@@ -180,12 +180,12 @@ def test_files_are_predicted_in_chunks_and_in_order(predictor, tables, tmp_path,
 def test_a_late_bad_row_leaves_the_old_output_alone(predictor, tables, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "CHUNK", 100)
     tables[0].assign(spend=[1] * 599 + ["lots"]).to_csv(nodes := tmp_path / "nodes.csv", index=False)
-    (tmp_path / "out.csv").write_text("old")
+    (tmp_path / "out.csv").write_text(old := "id,prediction,confidence\nu1,stays,0.5\n")
     with pytest.raises(InputError, match="row 600, column 'spend'"):
         files.predict_file(predictor.bundle, nodes, None, tmp_path / "out.csv")
     with pytest.raises(InputError, match="is an input"):
         files.predict_file(predictor.bundle, nodes, None, nodes)
-    assert (tmp_path / "out.csv").read_text() == "old"
+    assert (tmp_path / "out.csv").read_text() == old
     assert len(list(tmp_path.iterdir())) == 2
 
 
