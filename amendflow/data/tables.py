@@ -1,89 +1,116 @@
 """A graph from a user's node and edge tables."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from amendflow.arrays import Array, Csr, Frame, Series
-from amendflow.data.features import read_features, read_roles
-from amendflow.data.labels import read_classes
+from amendflow.arrays import Array, Frame
+from amendflow.data.clock import clock_for
+from amendflow.data.node_kinds import join_kinds, with_bare_nodes
+from amendflow.data.nodes import NodeTable, node_sheet, read_nodes
+from amendflow.data.relations import with_edges
 from amendflow.data.source import Reading, TableOptions
-from amendflow.errors import InputError
-from amendflow.graph.graph import Graph, adjacency
-from amendflow.tables.cells import MISSING
+from amendflow.errors import InputError, option
+from amendflow.graph.graph import Graph
 from amendflow.tables.columns import column_key
-from amendflow.tables.edges import edge_sheets, ends, places
-from amendflow.tables.files import header_with, read_whole
-from amendflow.tables.kinds import NotAFeatureError, read_column
-from amendflow.tables.sheet import Sheet, id_texts, texts
+from amendflow.tables.edges import EdgeRows, scan_edges
+from amendflow.tables.ends import places
+from amendflow.tables.sheet import Sheet, texts
 
-_TOTALS = ("total", "totals", "grand total", "sum")
+NodeInput = Path | Frame | Sequence[Path | Frame] | Mapping[str, Path | Frame]
+"""One table, or one for each kind of node."""
 
 
-def from_tables(name: str, nodes: Path | Frame, edges: Path | Frame, options: TableOptions) -> tuple[Graph, Reading]:
-    """The graph, and what each column of the node table was taken to be."""
-    remedy = "Name the id column with --id."
-    if isinstance(nodes, Path):
-        sheet = read_whole(nodes, header_with(options.id, nodes, remedy), options)
-    else:
-        sheet = Sheet(nodes, "The node table", decimal=options.decimal)
-    if column_key(options.id) == column_key(options.label):
-        raise InputError("The id and the label must be different columns.")
-    ids = id_texts(sheet, sheet.column(options.id, remedy))
-    sheet.refuse(ids.duplicated().to_numpy(), ids, "is also the id of an earlier row. Keep one row for each node.")
-    labels = sheet.column(options.label, "Name the label column with --label.")
-    y, classes = read_classes(sheet, labels, options.unlabelled)
-    if y[-1] < 0 and ids.iloc[-1].casefold().rstrip(":") in _TOTALS:
-        problem = "looks like a row of totals. Remove it or, if it is a node, move it up."
-        sheet.refuse(np.arange(len(ids)) == len(ids) - 1, ids, problem)
-    shown = ", ".join(repr(label) for label in classes[:8]) + (", …" if len(classes) > 8 else "")
-    reading = {str(ids.name): "id", str(labels.name): f"label of {(y >= 0).sum():,} nodes: {shown}"}
-    if options.unlabelled is None and (odd := [c for c in classes if str(c).lower() in MISSING]):
-        reading[str(labels.name)] += f" (if {odd[0]!r} means no label, pass --unlabelled '{odd[0]}')"
+def from_tables(name: str, nodes: NodeInput, edges: Path | Frame, options: TableOptions) -> tuple[Graph, Reading]:
+    """The graph, and what each column of the tables was taken to be."""
+    options.check_clock(bool(options.time_column))
+    if options.edge_source and column_key(options.edge_source) == column_key(options.edge_target):
+        raise InputError(f"{option('edge_source')} and {option('edge_target')} must be different columns.")
+    table, node_columns = _node_table(nodes, options)
+    clock = clock_for(table.time_column, options) if table.time_column else None
+    ids = pa.chunked_array(table.ids, pa.large_string()).combine_chunks()
+    rows = scan_edges(edges, ids, options, (options.edge_source, options.edge_target))
+    if not len(rows.source):
+        raise InputError(f"{rows.further.name} is empty: it has no edges.")
+    _check_named_columns(options, table.name, node_columns, rows.further)
 
-    wanted = {column_key(sheet.column(key).name): kind for key, kind in options.columns.items()}
-    roles = times = None
-    if options.split_column:
-        cells = sheet.column(options.split_column)
-        roles, reading[str(cells.name)] = read_roles(sheet, cells), "split"
-    if options.time_column:
-        cells = sheet.column(options.time_column)
-        times, reading[str(cells.name)] = (
-            _times(sheet, cells, wanted.get(column_key(cells.name))),
-            "time, for the split",
-        )
+    found, bare = places(rows.ids, ids).copy(), None
+    _check_ends(rows, found, table, options)
+    if len(missing := np.flatnonzero(found < 0)):
+        # In the order of their ids, so that the order of the edges changes nothing.
+        missing = missing[pc.sort_indices(rows.ids.take(missing)).to_numpy()]
+        found[missing] = len(ids) + np.arange(len(missing))
+        table = with_bare_nodes(table, rows.ids.take(missing).to_pylist())
+        bare = np.arange(len(table.ids)) >= len(ids)
 
-    def copy_of(cells: Series) -> str | None:
-        for what, original in (("id", ids), ("label", labels)):
-            if all(texts(cells[:rows]).equals(texts(original[:rows])) for rows in (20, len(cells))):
-                return f"a copy of the {what}"
-        return None
-
-    features = read_features(sheet, wanted, reading, copy_of)
-    nodes_name = sheet.name
-    del sheet
-    adj = _adjacency(edges, pa.array(ids), nodes_name, options)
+    graph = Graph(
+        name, table.features, None, table.y, table.classes, table.ids.tolist(), str(table.ids.name).strip(),
+        table.roles, times=table.times, clock=clock, bare=bare,
+    )  # fmt: skip
+    graph, reading = with_edges(graph, found[rows.source], found[rows.target], rows.further, options, rows.end_columns)
+    ends = {f"{column} (edges)": end for column, end in zip(rows.end_columns, ("source", "target"), strict=True)}
+    del rows
     pa.default_memory_pool().release_unused()
-    return Graph(name, features, adj, y, classes, ids.tolist(), str(ids.name).strip(), roles, times=times), reading
+    return graph, table.reading | ends | reading
 
 
-def _times(sheet: Sheet, cells: Series, wanted: str | None) -> Array:
-    try:
-        column, times = read_column(sheet, cells, wanted)
-        usable = not column.has_tokens
-    except NotAFeatureError:
-        usable = False
-    if not usable:
-        raise InputError(f"{sheet.name}, column {cells.name!r}: a time column must hold dates or numbers.")
-    sheet.refuse(np.isnan(times), cells, "is not a time. A split in time needs one for every node.")
-    return times
+def _node_table(nodes: NodeInput, options: TableOptions) -> tuple[NodeTable, list[str]]:
+    """All nodes, and the names of the columns that they came with."""
+    given = _by_kind(nodes)
+    sheets = {
+        kind: node_sheet(table, options, "The node table" + f" {kind!r}" * (len(given) > 1))
+        for kind, table in given.items()
+    }
+    labelled = list(sheets)
+    if len(sheets) > 1:
+        label = options.label
+        labelled = [kind for kind, s in sheets.items() if label in s and (texts(s.column(label)) != "").any()]
+    if len(labelled) != 1:
+        which = " and ".join(sheets[kind].name for kind in labelled) or "none"
+        raise InputError(
+            f"One node table must have labels in a column {options.label!r}, but {which} has. Put nodes of one kind "
+            f"in one table, and name its label column with {option('label')}."
+        )
+    tables = {kind: read_nodes(sheet, options, kind in labelled) for kind, sheet in sheets.items()}
+    columns = [str(column) for sheet in sheets.values() for column in sheet.frame.columns]
+    return join_kinds(tables.pop(labelled[0]), dict(sorted(tables.items()))), columns
 
 
-def _adjacency(edges: Path | Frame, ids: pa.Array, nodes_name: str, options: TableOptions) -> Csr:
-    found: tuple[list[Array], list[Array]] = ([], [])
-    for sheet in edge_sheets(edges, ids, options):
-        for column, parts in zip(ends(sheet), found, strict=True):
-            parts.append(places(column, ids))
-            sheet.refuse(parts[-1] < 0, column, f"is not an id in {nodes_name}. Add the node, or remove the edge.")
-    return adjacency(np.concatenate(found[0]), np.concatenate(found[1]), len(ids))
+def _by_kind(nodes: NodeInput) -> dict[str, Path | Frame]:
+    """A kind is called after its file, or else by its place."""
+    if isinstance(nodes, Mapping):
+        return {str(kind): table for kind, table in nodes.items()}
+    tables = nodes if isinstance(nodes, list | tuple) else [nodes]
+    kinds = [table.name.partition(".")[0] if isinstance(table, Path) else "" for table in tables]
+    if "" in kinds or len(set(map(column_key, kinds))) < len(kinds):
+        kinds = [f"kind {place + 1}" for place in range(len(tables))]
+    return dict(zip(kinds, tables, strict=True))
+
+
+def _check_named_columns(options: TableOptions, nodes_name: str, node_columns: list[str], further: Sheet) -> None:
+    have = [*node_columns, *map(str, further.frame.columns)]
+    for name in options.columns:
+        if column_key(name) not in map(column_key, have):
+            raise InputError(
+                f"{nodes_name} has no column {name!r}, nor has {further.name} beside its ends; "
+                f"they have: {', '.join(have[:40])}."
+            )
+
+
+def _check_ends(rows: EdgeRows, found: Array, nodes: NodeTable, options: TableOptions) -> None:
+    if (found < 0).all():
+        raise InputError(
+            f"{rows.further.name} matches no node: it has ids such as {rows.ids[0].as_py()!r} in its columns "
+            f"{' and '.join(map(repr, rows.end_columns))}, and {nodes.name} such as {nodes.ids.iloc[0]!r}."
+        )
+    if options.add_missing_nodes:
+        return
+    for column, end in zip(rows.end_columns, (rows.source, rows.target), strict=True):
+        if (bad := found[end] < 0).any():
+            problem = f"Add the node, remove the edge, or give {option('add_missing_nodes', True)}."
+            cells = pd.Series(rows.ids.take(end), dtype="str", name=column)
+            rows.further.refuse(bad, cells, f"is not an id in {nodes.name}. {problem}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from amendflow.arrays import Array, Nodes
 from amendflow.config import NAMED_SPLITS, DataSettings
-from amendflow.errors import InputError
+from amendflow.errors import InputError, option
 from amendflow.graph.graph import Graph, Role, scramble
 
 PARTS = {"train": Role.TRAIN, "valid": Role.VALID, "test": Role.TEST}
@@ -57,8 +57,10 @@ def _split(graph: Graph, settings: DataSettings) -> Array:
             return np.where(labelled, roles, Role.UNLABELLED).astype(np.uint8)
         case "time":
             if graph.times is None:
-                raise InputError("A split in time needs a time column: name it with --time-column.")
-            moments = np.quantile(graph.times[labelled], cuts, method="inverted_cdf")
+                raise InputError(f"A split in time needs a time column: name it with {option('time_column')}.")
+            # Nodes that have always been there come before every cut, and so are never held out.
+            dated = graph.times[labelled & np.isfinite(graph.times)]
+            moments = np.quantile(dated, cuts, method="inverted_cdf") if len(dated) else [np.inf]
             return (np.digitize(graph.times, moments, right=True) + Role.TRAIN).astype(np.uint8)
     own = with_split_file(graph, settings.split).roles
     if own is None:

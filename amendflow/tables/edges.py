@@ -1,58 +1,159 @@
-"""Finding the two ends in an edge table."""
+"""Reading an edge table: its ends as numbers, and its further columns as a layout says."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from amendflow.arrays import Array, Frame, Series
+from amendflow.arrays import Array, Floats, Frame, Nodes, Series
 from amendflow.errors import InputError
-from amendflow.tables.columns import column_key
-from amendflow.tables.files import FindHeader, read_chunks
+from amendflow.tables.cells import as_category
+from amendflow.tables.columns import Column
+from amendflow.tables.ends import ENDS, Names, edge_header, find_ends, has_names, places, spelt_as, upright
+from amendflow.tables.files import read_chunks
 from amendflow.tables.format import FileFormat
+from amendflow.tables.parse import parse_column
+from amendflow.tables.relations import EdgeLayout
 from amendflow.tables.sheet import Sheet, id_texts
 
-ENDS = ("source", "target")
+__all__ = ["EdgeRows", "EdgeTable", "edge_sheets", "ends", "parse_edges", "places", "read_edges", "scan_edges"]
+
+_CHUNK = 500_000
+_FRAME = "The edge table"
 
 
-def edge_sheets(edges: Path | Frame, ids: pa.Array, form: FileFormat) -> Iterator[Sheet]:
-    """The table in chunks that are large beside `ids`, since each chunk's look-up hashes those again."""
-    if isinstance(edges, Path):
-        return read_chunks(edges, _header(ids), form, max(500_000, len(ids)))
-    return iter([Sheet(edges, "The edge table")])
+@dataclass(frozen=True, eq=False)
+class EdgeRows:
+    """An edge table whose ends are found, and whose further columns are still as they were written."""
+
+    ids: pa.Array
+    """The distinct ids that the edges name."""
+    source: Nodes
+    target: Nodes
+    end_columns: tuple[str, str]
+    further: Sheet
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeTable:
+    """One entry for each row of an edge table, in the arrays of `Edges`. The ends are places in `ids`."""
+
+    name: str
+    ids: pa.Array
+    source: Nodes
+    target: Nodes
+    type: Array
+    weights: Floats
+    time: Floats
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+
+def read_edges(edges: Path | Frame, layout: EdgeLayout, ids: pa.Array, form: FileFormat) -> EdgeTable:
+    """Edges as a model with this `layout` reads them. `ids` help to find the header and the ends."""
+    rows = scan_edges(edges, ids, form, (layout.source, layout.target), remembered=layout)
+    return EdgeTable(rows.further.name, rows.ids, rows.source, rows.target, *parse_edges(rows.further, layout))
+
+
+def scan_edges(
+    edges: Path | Frame, ids: pa.Array, form: FileFormat, names: Names, remembered: EdgeLayout | None = None
+) -> EdgeRows:
+    """Read the table a chunk at a time. It must have the columns in `names`, unless a model `remembered` them."""
+    sheets = edge_sheets(edges, ids, form, names, len(remembered.columns) if remembered else 0)
+    first = next(sheets)
+    if not len(first):
+        none = np.empty(0, np.int32)
+        return EdgeRows(pa.array([], pa.large_string()), none, none, ENDS, Sheet(pd.DataFrame(), first.name))
+    if remembered and not all(name and name in first for name in names):
+        names = (None, None)
+    pair = find_ends(first, ids, names)
+    others = [place for place in range(first.frame.shape[1]) if place not in pair]
+    codes: tuple[list[Array], list[Array]] = ([], [])
+    spellings, frames, count = [], [], 0
+    for sheet in chain([first], sheets):
+        for place, parts in zip(pair, codes, strict=True):
+            found, distinct = _distinct_ids(sheet, sheet.frame.iloc[:, place])
+            parts.append(found + count)
+            spellings.append(distinct)
+            count += len(distinct)
+        frames.append(sheet.frame.iloc[:, others])
+    merged = pa.concat_arrays(spellings).dictionary_encode()
+    named = spelt_as(merged.dictionary, ids).dictionary_encode()
+    numbers = named.indices.to_numpy()[merged.indices.to_numpy()]
+    source, target = (np.concatenate([numbers[part] for part in parts]) for parts in codes)
+    columns = first.frame.columns
+    end_columns = (str(columns[pair[0]]).strip(), str(columns[pair[1]]).strip()) if has_names(first.frame) else ENDS
+    further = replace(first, frame=pd.concat(frames, ignore_index=True))
+    return EdgeRows(named.dictionary, source, target, end_columns, further)
+
+
+def edge_sheets(
+    edges: Path | Frame, ids: pa.Array, form: FileFormat, names: Names = (None, None), value_columns: int = 0
+) -> Iterator[Sheet]:
+    """The table in chunks, with one edge in each row."""
+    if not isinstance(edges, Path):
+        yield Sheet(upright(edges, ids, _FRAME, value_columns), _FRAME, decimal=form.decimal)
+        return
+    sheets = read_chunks(edges, edge_header(ids, names), form, _CHUNK)
+    first = next(sheets)
+    yield replace(first, frame=upright(first.frame, ids, first.name, value_columns))
+    yield from sheets
 
 
 def ends(sheet: Sheet) -> tuple[Series, Series]:
-    """The columns `source` and `target`, or else the first two, as ids."""
-    if all(name in sheet for name in ENDS):
-        source, target = (sheet.column(name) for name in ENDS)
-    else:
-        # A frame saved with its index starts with a column that has no name.
-        named = [i for i, name in enumerate(sheet.frame.columns) if column_key(name) not in ("", "unnamed: 0")]
-        if len(named) < 2:
-            raise InputError(f"{sheet.name} needs two columns, source and target, with a node's id in each.")
-        source, target = (sheet.frame.iloc[:, place] for place in named[:2])
-    return id_texts(sheet, source), id_texts(sheet, target)
+    """The two ends as ids, where no ids are at hand to find them by."""
+    source, target = find_ends(sheet, pa.array([], pa.large_string()))
+    return id_texts(sheet, sheet.frame.iloc[:, source]), id_texts(sheet, sheet.frame.iloc[:, target])
 
 
-def places(names: Series, ids: pa.Array) -> Array:
-    """Where each of `names` stands in `ids`, or -1."""
-    return pc.index_in(pa.array(names), value_set=ids).fill_null(-1).to_numpy()  # type: ignore[no-any-return]
+def _distinct_ids(sheet: Sheet, cells: Series) -> tuple[Array, pa.Array]:
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    try:
+        names = id_texts(sheet, pd.Series(distinct, name=cells.name))
+    except InputError:
+        id_texts(sheet, cells)  # The same complaint, with the right row.
+        raise
+    return codes.astype(np.int32), pa.chunked_array(names, pa.large_string()).combine_chunks()
 
 
-def _header(ids: pa.Array) -> FindHeader:
-    def find(rows: list[list[str]]) -> tuple[Sequence[str], int]:
-        for place, row in enumerate(rows):
-            if set(ENDS) <= set(map(column_key, row)):
-                return row, place + 1
-        for place, row in enumerate(rows):
-            cells = [cell for cell in row if cell]
-            # A row that names a node is an edge: such a file has no header.
-            if len(cells) > 1 and pc.is_in(ids, pa.array(cells[:2], ids.type)).true_count:
-                return [*ENDS, *(f"column {i + 1}" if cell else "" for i, cell in enumerate(row) if i > 1)], place
-            if len(cells) > 1 and not cells[0].startswith(("#", "%")):
-                return row, place + 1
-        return rows[0], 1
+def parse_edges(sheet: Sheet, layout: EdgeLayout) -> tuple[Array, Floats, Floats]:
+    """The types, weights and times in an edge table's further columns. Without any, they are all missing."""
+    size = len(sheet)
+    types = np.full(size, len(layout.types), np.int16)
+    weights, times = np.full((size, len(layout.weights)), np.nan, np.float32), np.full(size, np.nan)
+    if not sheet.frame.shape[1]:
+        return types, weights, times
+    if absent := [name for name in layout.columns if name not in sheet]:
+        raise InputError(f"{sheet.name} lacks columns that the model needs: {', '.join(absent[:20])}.")
+    if layout.type_column:
+        codes, spelt = type_names(sheet.column(layout.type_column))
+        known = {name: code for code, name in enumerate(layout.types)}
+        types = np.array([known.get(name, len(known)) for name in spelt], np.int16)[codes]
+    for place, column in enumerate(layout.weights):
+        weights[:, place] = parse_column(sheet, sheet.column(column.name), column)
+    if layout.time:
+        times = _times(sheet, sheet.column(layout.time.name), layout.time)
+    return types, weights, times
 
-    return find
+
+def type_names(cells: Series) -> tuple[Array, list[str]]:
+    """Each cell's place in a list of types, in which one type may stand more than once."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    return codes, [as_category(value)[0] for value in distinct]
+
+
+def _times(sheet: Sheet, cells: Series, column: Column) -> Floats:
+    """Millions of distinct moments are too many to parse one by one."""
+    if column.kind == "date" and not column.date_format:
+        with suppress(ValueError, TypeError):
+            if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.StringDtype):
+                moments = pd.to_datetime(cells, format="ISO8601", utc=True).dt.tz_localize(None)
+                micros = moments.to_numpy("datetime64[us]")
+                return np.where(np.isnat(micros), np.nan, micros.view(np.int64) / 1e6 / 86_400)
+    return parse_column(sheet, cells, column).astype(float)

@@ -23,6 +23,12 @@ class EdgeLayout(BaseModel):
     """Whether an id that only the edges have is a node without columns."""
 
     @property
+    def columns(self) -> list[str]:
+        """The names of the further columns that are read."""
+        names = [self.type_column, *(weight.name for weight in self.weights), self.time and self.time.name]
+        return [name for name in names if name]
+
+    @property
     def plain(self) -> bool:
         """Whether an edge says nothing but that its ends are neighbours."""
         return not (self.type_column or self.weights or self.time or self.directed)

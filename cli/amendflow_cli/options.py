@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from amendflow.errors import InputError
+from amendflow.errors import InputError, option
 
 if TYPE_CHECKING:
     from amendflow_flows.job import Job
 
 
 def _in(panel: str) -> Callable[..., Any]:
-    def option(text: str, *names: str, **more: Any) -> Any:
+    def declare(text: str, *names: str, **more: Any) -> Any:
         return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
 
-    return option
+    return declare
 
 
-_graph, _table, _train, _scale = map(_in, ("Graph", "Your own files", "Training", "Scale"))
+_graph, _table, _edge, _train, _scale = map(_in, ("Graph", "Your own files", "Edges and time", "Training", "Scale"))
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
-Encoding = Annotated[str | None, _table("Of text files: utf-8 (default), utf-16 or latin-1.")]
+Encoding = Annotated[str | None, _table("Of text files, such as cp1252 or utf-16. Default: utf-8.", metavar="CODEC")]
+Separator = Annotated[str | None, _table("Between the fields of text files, if it is misjudged.", metavar="CHAR")]
 Decimal = Annotated[str | None, _table("The decimal mark, . or , where a file leaves it open.")]
 Sets = Annotated[list[str] | None, _train("Any other setting; may be repeated.", "--set", metavar="KEY=VALUE")]
 Device = Annotated[str | None, _scale("auto (default), cpu or cuda.")]
@@ -34,8 +35,11 @@ Address = Annotated[str | None, _scale("Run on this Dask scheduler.", "--cluster
 
 def build_job(
     dataset: Annotated[str | None, _graph("A built-in graph; see `amend datasets`. Default: demo.")] = None,
-    nodes: Annotated[Path | None, _graph("Your node table: CSV, TSV or Parquet, gzipped or not.")] = None,
-    edges: Annotated[Path | None, _graph("Your edge table: source and target, or its first two columns.")] = None,
+    nodes: Annotated[
+        list[Path] | None,
+        _graph("Your node table: CSV, Parquet, Excel or JSON Lines. Repeat it for each kind of node."),
+    ] = None,
+    edges: Annotated[Path | None, _graph("Your edge table: two columns of node ids, and any others.")] = None,
     name: Annotated[str | None, _graph("The name of the experiment and of the registered model.")] = None,
     split: Annotated[str | None, _graph("random (default), public, or an .npz with train, valid, test.")] = None,
     setting: Annotated[str | None, _graph("inductive (default: test nodes are new) or transductive.")] = None,
@@ -48,12 +52,42 @@ def build_job(
     ] = None,
     drop: Annotated[list[str] | None, _table("Leave a column out; may be repeated.", metavar="COLUMN")] = None,
     split_column: Annotated[str | None, _table("Split by this column: train, valid, test.", metavar="COLUMN")] = None,
-    time_column: Annotated[str | None, _table("Train on the oldest, test on the newest.", metavar="COLUMN")] = None,
     unlabelled: Annotated[str | None, _table("A label that means no label, such as NA.")] = None,
     encoding: Encoding = None,
+    separator: Separator = None,
     decimal: Decimal = None,
+    edge_source: Annotated[str | None, _edge("The node that an edge starts at.", metavar="COLUMN")] = None,
+    edge_target: Annotated[str | None, _edge("The node that an edge ends at.", metavar="COLUMN")] = None,
+    edge_type: Annotated[
+        str | None, _edge("An edge's kind. Default: a column of categories.", metavar="COLUMN")
+    ] = None,
+    edge_time: Annotated[
+        str | None, _edge("When an edge appeared. Default: a column of dates.", metavar="COLUMN")
+    ] = None,
+    edge_weight: Annotated[
+        list[str] | None, _edge("A number on an edge; may be repeated. Default: all numbers.", metavar="COLUMN")
+    ] = None,
+    directed: Annotated[bool, _edge("Incoming and outgoing edges differ.", "--directed")] = False,
+    add_missing_nodes: Annotated[
+        bool, _edge("An id that only the edges have is a node without columns.", "--add-missing-nodes")
+    ] = False,
+    time_column: Annotated[
+        str | None, _edge("When each node appeared: train on the oldest, test on the newest.", metavar="COLUMN")
+    ] = None,
+    score_after: Annotated[
+        str | None, _edge("How long after that a node is scored, such as 1d or 6h. Default: 0.", metavar="DURATION")
+    ] = None,
+    label_delay: Annotated[
+        str | None, _edge("How long after that its label is known. Default: 0.", metavar="DURATION")
+    ] = None,
+    task: Annotated[str | None, _train("auto (default), classification, regression or multilabel.")] = None,
+    positive: Annotated[
+        str | None, _train("The class of interest among two. Default: the rarer.", metavar="LABEL")
+    ] = None,
+    min_precision: Annotated[float | None, _train("Flag as many positives as this precision allows.")] = None,
+    flag_share: Annotated[float | None, _train("Flag this share of the nodes as positive.")] = None,
     method: Annotated[str | None, _train("amend (default), glnn, nosmog, vqgraph or mlp.")] = None,
-    teacher: Annotated[str | None, _train("gt (default), nagphormer, gcn, gat or sage.")] = None,
+    teacher: Annotated[str | None, _train("gt, trees, blend, nagphormer, gcn, gat or sage.")] = None,
     preset: Annotated[str | None, _train("default, paper (as written) or best (slower).")] = None,
     beta: Annotated[float | None, _train("β, the weight of ACKA.")] = None,
     gamma: Annotated[float | None, _train("γ, the weight of the teacher's logits.")] = None,
@@ -61,7 +95,9 @@ def build_job(
     mixup_alpha: Annotated[float | None, _train("α of mixup's Beta(α, α).")] = None,
     seed: Annotated[int | None, _train("The first seed. Default: 0.")] = None,
     seeds: Annotated[int, _train("How many seeds. Default: 1.", min=1)] = 1,
-    refit: Annotated[bool, _train("After scoring, train the shipped model on all labels.", "--refit")] = False,
+    refit: Annotated[
+        bool | None, _train("After scoring, train the shipped model on all labels.", "--refit/--no-refit")
+    ] = None,
     config: Annotated[Path | None, _train("A YAML file of settings. Flags win over it.")] = None,
     sets: Sets = None,
     device: Device = None,
@@ -76,17 +112,21 @@ def build_job(
     kinds = dict(_pair(text, "--column NAME=KIND") for text in column or ()) | dict.fromkeys(drop or (), "drop")
     table = given(
         id=id_column, label=label, columns=kinds or None, split_column=split_column, time_column=time_column,
-        unlabelled=unlabelled, encoding=encoding and encoding.lower(), decimal=decimal,
+        unlabelled=unlabelled, encoding=encoding and encoding.lower(), separator=separator, decimal=decimal,
+        edge_source=edge_source, edge_target=edge_target, edge_type=edge_type, edge_time=edge_time,
+        edge_weight=edge_weight or None, directed=directed or None, add_missing_nodes=add_missing_nodes or None,
+        score_after=score_after, label_delay=label_delay,
     )  # fmt: skip
     if table and not (nodes or edges):
-        raise InputError(f"{', '.join(table)}: only for your own files, given with --nodes and --edges.")
-    source = validated(Source, given(dataset=dataset, nodes=nodes, edges=edges) | table)
+        raise InputError(f"{', '.join(map(option, table))}: only for your own files, given with --nodes and --edges.")
+    files = nodes[0] if nodes and len(nodes) == 1 else nodes or None
+    source = validated(Source, given(dataset=dataset, nodes=files, edges=edges, task=task, positive=positive) | table)
     if split and source.implied_settings():
         raise InputError("Give only one of --split, --split-column and --time-column.")
     flags = given(
         split=split, setting=setting, label_rate=label_rate, labels_per_class=labels_per_class, method=method,
         teacher=teacher, preset=preset, beta=beta, gamma=gamma, hops=hops, mixup_alpha=mixup_alpha, seed=seed,
-        refit=refit or None, device=device,
+        refit=refit, min_precision=min_precision, flag_share=flag_share, device=device,
     )  # fmt: skip
     settings = (read_settings(config) if config else {}) | source.implied_settings() | parse_sets(sets) | flags
     job = {"source": source, "settings": settings, "name": name or source.name, "seeds": seeds}

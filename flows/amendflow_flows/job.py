@@ -61,10 +61,10 @@ class Job(BaseModel):
             if not Path(split).is_file():
                 raise InputError(f"The split must be random, public or an .npz file, and there is no file {split}.")
             settings["split"] = str(Path(split).absolute())
-        files = {key: path.absolute() for key in ("nodes", "edges") if (path := getattr(self.source, key))}
-        for path in files.values():
-            if not path.is_file():
-                raise InputError(f"There is no file {path}.")
+        files: dict[str, Any] = {}
+        if self.source.edges:
+            nodes = tuple(map(_existing, self.source.node_files))
+            files = {"nodes": nodes if len(nodes) > 1 else nodes[0], "edges": _existing(self.source.edges)}
         return self.model_copy(update={"settings": settings, "source": self.source.model_copy(update=files)})
 
     @property
@@ -75,6 +75,13 @@ class Job(BaseModel):
         """One for each seed."""
         first = self.config
         return [first.replace(seed=first.seed + offset, **changes) for offset in range(self.seeds)]
+
+
+def _existing(path: Path) -> Path:
+    """A table may also be a folder of Parquet files."""
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"There is no file {path.absolute()}.")
+    return path.absolute()
 
 
 def check_name(name: str) -> None:
