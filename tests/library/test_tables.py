@@ -34,7 +34,7 @@ def column(read):
 
     def column(cells, **options):
         frame = pd.DataFrame({"id": range(len(cells)), "c": cells, "label": np.arange(len(cells)) % 2})
-        graph, reading = read(frame.to_csv(index=False), "source,target\n", **options)
+        graph, reading = read(frame.to_csv(index=False), "source,target\n0,1\n", **options)
         return reading["c"], graph.features.values[0].tolist() if graph.features.values else None
 
     return column
@@ -88,7 +88,7 @@ def test_ids_and_labels_survive_exactly(read):
     assert graph.ids == ids
     assert [graph.classes[place] for place in graph.y] == labels
     assert sorted(zip(*graph.adj.tocoo().coords, strict=True)) == [(0, 2), (2, 0), (5, 8), (8, 5)]
-    assert "--unlabelled" in reading["label"]
+    assert "unlabelled=" in reading["label"]
     assert read(nodes, "from,to\n", unlabelled="NA")[0].y[0] == -1
 
 
@@ -163,7 +163,7 @@ def test_overrides_settle_what_is_ambiguous(column):
         ({"nodes": NODES + "Total: 3\n"}, "row 4 .* fewer fields"),
         ({"nodes": NODES + "".join(f"n{i},{i},x\n" for i in range(30)) + "z,12kg,x\n"}, "'12kg' is not a number"),
         ({"nodes": NODES.replace("size", "ID")}, "two columns called"),
-        ({"nodes": NODES.replace("id", "key")}, "no column 'id'; it has: key, size, label. .*--id"),
+        ({"nodes": NODES.replace("id", "key")}, "no column 'id'; it has: key, size, label. .*id="),
         ({"nodes": ""}, "is empty"),
         ({"nodes": (NODES + "é,1,x\n").encode("latin-1")}, "--encoding"),
         ({"edges": "a,b\nb,c\na,c,3\n"}, "row 3 .* more fields"),
