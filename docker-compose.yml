@@ -1,10 +1,10 @@
 # The team stack: see docs/operations.md. Neither server has a login, so ports are published on loopback only.
 name: amendflow
 
+# The service mlflow builds the image, and the others use it.
 x-service: &service
-  build: .
   image: amendflow
-  pull_policy: build
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -39,6 +39,8 @@ services:
 
   mlflow:
     <<: *service
+    build: .
+    pull_policy: build
     command: [mlflow, server, --host, 0.0.0.0, --port, "5000", --workers, "2", --artifacts-destination, /data/artifacts]
     environment:
       <<: *offline
@@ -48,7 +50,7 @@ services:
       MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,localhost:*,127.0.0.1:*
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
     ports:
-      - 127.0.0.1:5000:5000
+      - 127.0.0.1:${AMEND_MLFLOW_PORT:-5000}:5000
     volumes:
       - mlflow:/data
     depends_on:
@@ -70,9 +72,9 @@ services:
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /data/ui
       PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
       PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS: "5"
-      PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
+      PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://127.0.0.1:${AMEND_PREFECT_PORT:-4200}
     ports:
-      - 127.0.0.1:4200:4200
+      - 127.0.0.1:${AMEND_PREFECT_PORT:-4200}:4200
     volumes:
       - prefect:/data
     depends_on:
@@ -89,6 +91,9 @@ services:
       <<: *offline
       MLFLOW_TRACKING_URI: http://mlflow:5000
       PREFECT_API_URL: http://prefect:4200/api
+      # For links, which a browser follows from outside the stack.
+      AMEND_MLFLOW_UI_URL: http://localhost:${AMEND_MLFLOW_PORT:-5000}
+      PREFECT_UI_URL: http://localhost:${AMEND_PREFECT_PORT:-4200}
     volumes:
       - worker:/data
       - ${AMEND_FILES:-./files}:/files:ro
