@@ -48,9 +48,11 @@ def up(
         from amendflow_flows.tracking.views import runs_page
 
         ensure_pool()
+        # The worker comes last, since its reruns link to both addresses.
+        mlflow_ui, prefect_ui = stack.mlflow_ui(session.store, mlflow_port), session.server.publish_ui()
         stack.worker(POOL)
-        say(f"MLflow UI:  {stack.mlflow_ui(session.store, mlflow_port)}{runs_page(session.store, None)}")
-        say(f"Prefect UI: {session.server.api.removesuffix('/api')}")
+        say(f"MLflow UI:  {mlflow_ui}{runs_page(session.store, None)}")
+        say(f"Prefect UI: {prefect_ui}")
         say(f"A worker is running this workspace's schedules; logs are in {session.workspace.root / 'logs'}.")
         say("Press Ctrl-C to stop.")
         stack.watch(session.server.check)

@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,9 @@ from amendflow_flows.workspace import Workspace
 LIMIT = 20 << 30
 """Bytes past which the entries used longest ago are dropped."""
 
+_LIBRARIES = ("duckdb", "lightgbm", "numpy", "pandas", "scikit-learn", "scipy", "torch", "torch-geometric")
+"""Those whose release can change a trained model."""
+
 Stored = tuple[dict[str, Array], str]
 """Arrays, and JSON text."""
 
@@ -29,11 +33,21 @@ def content_key(*parts: object) -> str:
 
 @cache
 def code_version() -> str:
-    """A hash of the library's source, so that an edited teacher never meets the outputs of the old one."""
-    digest = hashlib.sha256()
+    """A hash of the library's source and of what it computes with, so that new code never meets old outputs."""
+    digest = hashlib.sha256(json.dumps([version(name) for name in _LIBRARIES]).encode())
     for path in sorted(Path(amendflow.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def device_key(device: str) -> str:
+    """What the setting `device` comes to on this machine, for a cache key: `cpu`, or the GPU's model."""
+    import torch
+
+    from amendflow.nn.machine import pick_device
+
+    picked = pick_device(device)
+    return torch.cuda.get_device_name(picked) if picked.type == "cuda" else picked.type
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,36 @@
 
 from dataclasses import asdict
 
+from mlflow.entities.model_registry import ModelVersion
+from prefect import get_run_logger
+
 from amendflow.evaluation.challenge import Verdict, challenge
 from amendflow.graph.graph import Graph
 from amendflow_flows.session import current_session
 from amendflow_flows.tasks import Handle, stage
 from amendflow_flows.tracking import registry
+from amendflow_flows.tracking.champion import consider
+from amendflow_flows.tracking.store import Store
 
 
 @stage(name="promote")
-def promote_task(graph: Handle[Graph], run_id: str) -> Verdict:
-    """Compare, record the comparison and any drift on the run, and only then move the alias."""
+def promote_task(graph: Handle[Graph], run_id: str) -> str:
+    """Compare, record the comparison and any drift on the run, and only then move the alias. Says what happened."""
     store = current_session().store
     version = registry.find_version(store, run_id)
-    champion = registry.champion(store, version.name)
-    if champion and champion.run_id == run_id:
-        return Verdict(False, "it is the champion already")
-    old = registry.load_bundle(store, champion, as_scored=True) if champion else None
-    verdict = challenge(old, registry.load_bundle(store, version, as_scored=True), graph.value)
 
+    def judge(champion: ModelVersion | None) -> tuple[bool, str]:
+        old = registry.load_bundle(store, champion, as_scored=True) if champion else None
+        verdict = challenge(old, registry.load_bundle(store, version, as_scored=True), graph.value)
+        _log_verdict(store, run_id, verdict, champion)
+        return verdict.promote, verdict.reason
+
+    summary = consider(store, version, judge)
+    get_run_logger().info("Version %s of %s was %s", version.version, version.name, summary)
+    return summary
+
+
+def _log_verdict(store: Store, run_id: str, verdict: Verdict, champion: ModelVersion | None) -> None:
     figures = {f"promotion/{name}": value for name, value in verdict.figures.items()}
     if verdict.drift:
         figures["drift/labels"] = verdict.drift["labels"]
@@ -28,7 +40,3 @@ def promote_task(graph: Handle[Graph], run_id: str) -> Verdict:
     for name, value in figures.items():
         store.client.log_metric(run_id, name, value)
     store.client.log_dict(run_id, asdict(verdict) | {"champion_run": champion and champion.run_id}, "promotion.json")
-    store.client.set_tag(run_id, "promotion", verdict.summary)
-    if verdict.promote:
-        registry.promote(store, version)
-    return verdict

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from prefect import flow, get_run_logger
+from prefect.client.schemas import State
+from prefect.states import Failed
 
+from amendflow.errors import INTERFACE, AmendError
 from amendflow.validation import validated
 from amendflow_flows.job import Job
 from amendflow_flows.promotion import promote_task
-from amendflow_flows.run import Finished, run_flow
+from amendflow_flows.run import Finished, flow_run_name, run_flow
 from amendflow_flows.session import SilentListener, open_session
 
 
@@ -31,13 +34,19 @@ def train(job: Job, promote: bool) -> Finished:
     else:
         finished = run_flow(job)
     if promote:
-        finished.promotion = promote_task(finished.graph, finished.runs[0]["run_id"]).summary
+        finished.promotion = promote_task(finished.graph, finished.runs[0]["run_id"])
     return finished
 
 
-@flow(name="amend-rerun", persist_result=False)
-def rerun(job: dict[str, Any], promote: bool = True) -> None:
+@flow(name="amend-rerun", flow_run_name=flow_run_name, persist_result=False)
+def rerun(job: dict[str, Any], promote: bool = True) -> State[Any] | None:
     """Train on the files as they are now, and promote the model if it is no worse than the champion."""
-    with open_session(_RunLog()) as session:
-        finished = train(validated(Job, job), promote)
-        session.listener.say(f"Run {finished.runs[0]['run_id']}: {finished.promotion or 'promotion is off'}")
+    INTERFACE.set("cli")
+    try:
+        checked = validated(Job, job).anchored()
+        with open_session(_RunLog()) as session:
+            finished = train(checked, promote)
+            session.listener.say(f"Run {finished.runs[0]['run_id']}: {finished.promotion or 'promotion is off'}")
+    except AmendError as error:
+        return Failed(message=str(error))
+    return None

@@ -2,10 +2,12 @@
 
 import time
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from prefect import flow
+from prefect.runtime import flow_run
 
 from amendflow.config import Config
 from amendflow.data.source import Source
@@ -18,7 +20,21 @@ from amendflow_flows.outcome import Outcome
 from amendflow_flows.session import current_session, note_flow_run
 from amendflow_flows.tasks import Handle, Training, stage
 
-tracked_flow = partial(flow, on_running=[note_flow_run], persist_result=False, validate_parameters=False)
+
+def flow_run_name() -> str:
+    """The job's name and the time, which tell one night's run from the next."""
+    job = flow_run.parameters.get("job")
+    name = job.get("name") if isinstance(job, dict) else getattr(job, "name", flow_run.flow_name)
+    return f"{name} {_now()}"
+
+
+def _now() -> str:
+    return f"{datetime.now():%Y-%m-%d %H:%M:%S}"
+
+
+tracked_flow = partial(
+    flow, flow_run_name=flow_run_name, on_running=[note_flow_run], persist_result=False, validate_parameters=False
+)
 
 
 @dataclass
@@ -43,14 +59,15 @@ def load_task(source: Source, split: str) -> Handle[Graph]:
     return Handle(graph, graph.fingerprint)
 
 
-@tracked_flow(name="amend-run", flow_run_name="{job.name}")
+@tracked_flow(name="amend-run")
 def run_flow(job: Job) -> Finished:
     start = time.perf_counter()
     graph = load_task(job.source, job.config.split)
     loading = time.perf_counter() - start
     with fanout(current_session(), job.cluster) as cells:
         orders = [
-            RunRequest(Training(graph.value, config), job.name, run_name(config), "run") for config in job.configs()
+            RunRequest(Training(graph.value, config), job.name, f"{run_name(config)}, {_now()}", "run")
+            for config in job.configs()
         ]
         finished = score_all(cells, graph, orders, "seeds")
     finished.runs[0]["seconds"]["load"] = loading

@@ -10,6 +10,7 @@ from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
 from prefect.client.schemas.filters import FlowFilter, FlowFilterName
 from prefect.client.schemas.schedules import CronSchedule
+from prefect.client.schemas.sorting import DeploymentSort
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
@@ -95,8 +96,11 @@ def remove(name: str) -> None:
 
 
 def _deployments() -> dict[str, Any]:
+    ours = FlowFilter(name=FlowFilterName(any_=[_FLOW]))
+    found: list[Any] = []
     with get_client(sync_client=True) as client:
-        found = client.read_deployments(flow_filter=FlowFilter(name=FlowFilterName(any_=[_FLOW])))
+        while page := client.read_deployments(flow_filter=ours, sort=DeploymentSort.NAME_ASC, offset=len(found)):
+            found += page
     return {deployment.name: deployment for deployment in found}
 
 

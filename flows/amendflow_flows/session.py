@@ -1,19 +1,25 @@
 """One command's hold on a workspace: its lease, its servers, and who is told of its progress."""
 
 import importlib
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+from amendflow.errors import AmendError, InputError
 from amendflow.observer import Observer
-from amendflow_flows.runtime.leases import Lease, abandoned
+from amendflow_flows.runtime.flow_runs import TOPIC, close_dead_flow_runs, hide_explained_tracebacks
+from amendflow_flows.runtime.leases import Lease
 from amendflow_flows.runtime.prefect_server import PrefectServer
 from amendflow_flows.workspace import Workspace
 
 if TYPE_CHECKING:
     from amendflow_flows.tracking.store import Store
+
+_FULL_BELOW = 2 << 20
+"""Free bytes that count as none: a write that failed gives back the little that it took."""
 
 
 class Listener(Observer, Protocol):
@@ -66,12 +72,20 @@ def open_session(listener: Listener | None = None, *, preload: str | None = None
         if preload:
             importlib.import_module(preload)
         with server.connected():
-            _close_dead_flow_runs(workspace)
+            hide_explained_tracebacks()
+            close_dead_flow_runs(workspace)
             token = _CURRENT.set(Session(workspace, store, lease, server, listener or SilentListener()))
             try:
                 yield _CURRENT.get()
             finally:
                 _CURRENT.reset(token)
+    except Exception as error:
+        # The Prefect server tells its clients no more of a full disk than "500".
+        if isinstance(error, InputError) or shutil.disk_usage(workspace.root).free >= _FULL_BELOW:
+            raise
+        advice = "Free some space (`amend cache clear` may help), then run the command again."
+        more = f"\n{error}" if isinstance(error, AmendError) else ""
+        raise AmendError(f"The disk is full at {workspace.root}. {advice}{more}") from error
     finally:
         lease.release()
         if server:
@@ -80,18 +94,4 @@ def open_session(listener: Listener | None = None, *, preload: str | None = None
 
 def note_flow_run(_flow: Any, flow_run: Any, _state: Any) -> None:
     """A flow's `on_running` hook: should this process be killed, the next command closes the run."""
-    current_session().lease.note("prefect", str(flow_run.id))
-
-
-def _close_dead_flow_runs(workspace: Workspace) -> None:
-    from uuid import UUID
-
-    from prefect import get_client
-    from prefect.exceptions import ObjectNotFound
-    from prefect.states import Crashed
-
-    with abandoned(workspace, "prefect") as flow_runs:
-        for flow_run in map(UUID, flow_runs):
-            with get_client(sync_client=True) as client, suppress(ObjectNotFound):
-                if (state := client.read_flow_run(flow_run).state) and not state.is_final():
-                    client.set_flow_run_state(flow_run, Crashed(message="Its process was killed."), force=True)
+    current_session().lease.note(TOPIC, str(flow_run.id))

@@ -8,8 +8,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from amendflow.errors import AmendError
+from amendflow.files import atomic
 
 FORMAT = 1
+UI_PORTS = {"mlflow": 5000, "prefect": 4200}
+"""Where `amend up` serves each UI, unless it is told otherwise or the port is busy."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,16 @@ class Workspace:
     def lock(self, name: str) -> FileLock:
         """A lock between processes, which the system releases when its holder dies."""
         return FileLock(self.root / "locks" / f"{name}.lock")
+
+    def ui(self, server: str) -> str:
+        """Where links to the UI of `mlflow` or `prefect` lead: to where this workspace last served it."""
+        path = self.root / "locks" / f"{server}.ui"
+        return path.read_text() if path.exists() else f"http://127.0.0.1:{UI_PORTS[server]}"
+
+    def remember_ui(self, server: str, address: str) -> None:
+        """Have links lead to `address` from now on."""
+        with atomic(self.root / "locks" / f"{server}.ui") as scratch:
+            scratch.write_text(address)
 
     @property
     def database(self) -> Path:

@@ -68,7 +68,13 @@ def test_a_copied_workspace_opens_without_the_original(own, tmp_path):
     shutil.copytree(own.home, original.home)
     run_id = next(run["run_id"] for run in original.json("runs", "--limit", 100)["runs"] if run["model"])
     original.home.rename(copy.home)
-    copy("export", run_id, "--output", "model")
+    # MLflow itself, before any command has seen the new place.
+    (version,) = own.mlflow().search_model_versions(f"run_id = '{run_id}'")
+    (logged,) = own.mlflow().get_run(run_id).outputs.model_outputs
+    uris = [f"models:/{version.name}/{version.version}", f"runs:/{run_id}/student", f"models:/{logged.model_id}"]
+    load = "import sys, mlflow; [mlflow.pyfunc.load_model(uri) for uri in sys.argv[1:]]"
+    copy("-c", load, *uris, program="python", MLFLOW_TRACKING_URI="sqlite:///mlruns/mlflow.db")
+    copy("export", run_id, "--output", "model", MLFLOW_TRACKING_URI="sqlite:///mlruns/mlflow.db")
     assert copy.mlflow().get_run(run_id).info.artifact_uri.startswith(copy.home.as_uri())
 
 
@@ -112,6 +118,21 @@ def test_a_full_disk(amend):
     assert status == 1 and "disk is full" in done.stderr, done.stderr
     assert [run["run_id"] for run in listed["runs"] if run["model"]] == [first["runs"][0]["run_id"]]
     assert "RUNNING" not in {run["status"] for run in listed["runs"]}
+
+
+def test_a_disk_that_fills_under_the_prefect_server(tmp_path):
+    amend = Shell(tmp_path)
+    (tmp_path / "fill.py").write_text(
+        "import os\nfrom amendflow_flows.session import open_session\n"
+        "try:\n"
+        "    with open_session():\n"
+        "        from prefect import get_client\n"
+        "        os.system('cat /dev/zero > mlruns/filler 2> /dev/null')\n"
+        "        [get_client(sync_client=True).create_flow_from_name(f'flow {n}') for n in range(1000)]\n"
+        "except Exception as error: print(error, repr(error.__cause__))"
+    )
+    told = on_own_disk(amend, "size=64m", "python fill.py").stdout
+    assert told.startswith("The disk is full") and "500" in told
 
 
 @pytest.mark.parametrize("variable", ["MLFLOW_TRACKING_URI", "PREFECT_API_URL"])

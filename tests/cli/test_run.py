@@ -46,6 +46,48 @@ def test_mlflow_has_the_whole_run_and_no_pickle(first):
     assert not [path for path in files if path.suffix in (".pkl", ".pt", ".pth", ".pyc")]
 
 
+def test_the_models_tab_links_each_model_to_its_run_version_and_scores(first):
+    amend, done = first
+    printed, client = json.loads(done.stdout)["runs"][0], amend.mlflow()
+    run = client.get_run(printed["run_id"])
+    (model,) = [m for m in client.search_logged_models([run.info.experiment_id]) if m.source_run_id == run.info.run_id]
+    assert [output.model_id for output in run.outputs.model_outputs] == [model.model_id]
+    assert {metric.key: metric.value for metric in model.metrics}["test/student/accuracy"] == printed["student"][
+        "accuracy"
+    ]
+    assert "MLmodel" in {file.path for file in client.list_logged_model_artifacts(model.model_id)}
+    (named,) = json.loads(model.tags["mlflow.modelVersions"])
+    version = client.get_model_version(**named)
+    assert version.run_id == run.info.run_id
+    assert version.tags["test_accuracy"] == f"{printed['student']['accuracy']:.4f}"
+
+
+def test_the_ui_refuses_a_misspelt_name(first):
+    assert "Did you mean 'demo-400'" in first[0]("ui", "--name", "demo-40", status=2).stderr
+
+
+def test_a_run_records_enough_to_be_repeated(amend, tables):
+    from amendflow_flows.tracking.replay import recorded
+    from amendflow_flows.tracking.store import Store
+    from amendflow_flows.workspace import Workspace
+
+    nodes, edges = (amend.folder / name for name in ("nodes.csv", "edges.csv"))
+    tables[0].to_csv(nodes, index=False)
+    tables[1].to_csv(edges, index=False)
+    options = ["--drop", "last_ticket", "--time-column", "joined", "--set", "epochs=3", "--name", "mine"]
+    run = amend.json("run", "--nodes", nodes.name, "--edges", edges.name, *options, "--seeds", 2)["runs"][1]
+    store = Store(Workspace(amend.home))
+    replay = recorded(store, run["run_id"][:8])
+    assert (replay.name, replay.source.nodes, replay.source.edges) == ("mine", nodes, edges)
+    graph, _ = replay.source.load()
+    assert replay.data_change(graph) is None
+    assert amendflow.distill(graph, **replay.settings).scores["student"] == run["student"]
+    (logged,) = store.client.get_run(run["run_id"]).inputs.dataset_inputs
+    assert (logged.dataset.digest, json.loads(logged.dataset.source)["uri"]) == (graph.fingerprint, str(nodes))
+    tables[1][:-50].to_csv(edges, index=False)
+    assert "data has changed" in replay.data_change(replay.source.load()[0])
+
+
 def test_the_stages_are_prefect_tasks(first, prefect_api):
     def names():
         found = call_prefect(prefect_api.removesuffix("/api"), "task_runs/filter")

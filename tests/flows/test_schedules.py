@@ -1,9 +1,13 @@
 import os
 import signal
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partialmethod
 
 from amendflow.data.example import example_tables
-from tests.helpers import Shell, answers, call_prefect, wait_for
+from amendflow_flows.workspace import Workspace
+from tests.helpers import Shell, answers, call_prefect, check_links, wait_for
 
 
 def test_a_schedule_survives_restarts_ticks_and_guards_the_champion(tmp_path):
@@ -40,17 +44,27 @@ def test_a_schedule_survives_restarts_ticks_and_guards_the_champion(tmp_path):
         assert (ticked["state_type"], ticked["auto_scheduled"]) == ("COMPLETED", True), ticked["state"]["message"]
         (first,) = amend.runs()
         assert champion() == first.info.run_id
+        trained = check_links(amend.mlflow(), first.info.run_id, mlflow, prefect)
+        assert call_prefect(prefect, "artifacts/count", {"artifacts": {"flow_run_id": {"any_": [ticked["id"]]}}}) == 1
 
         nodes.rename(columns={"spend": "cost"}).to_csv(amend.folder / "nodes.csv", index=False)
         call_prefect(prefect, f"{path}/create_flow_run")
         assert next_ending()["state_type"] == "COMPLETED"
         newest = amend.runs()[0].data.tags
         assert newest["cached"] == "nothing" and newest["promotion"].startswith("not promoted: the columns changed")
+        assert newest["prefect.flow_run_id"] != trained["id"] and len({r.info.run_name for r in amend.runs()}) == 2
 
         (amend.folder / "nodes.csv").write_text("id,label\nu1,stays\n")
         call_prefect(prefect, f"{path}/create_flow_run")
         failed = next_ending()
         assert failed["state_type"] == "FAILED" and "single class" in failed["state"]["message"]
+        (amend.folder / "nodes.csv").unlink()
+        call_prefect(prefect, f"{path}/create_flow_run")
+        failed = next_ending()
+        assert failed["state"]["message"] == f"There is no file {amend.folder / 'nodes.csv'}."
+        told = [log["message"] for log in call_prefect(prefect, "logs/filter", {"logs": {"level": {"ge_": 30}}})]
+        assert not [message for message in told if "Traceback" in message]
+        assert sum("There is no file" in message for message in told) == 1
         assert champion() == first.info.run_id
 
         nodes.assign(spend=nodes.spend * 1.001).to_csv(amend.folder / "nodes.csv", index=False)
@@ -60,9 +74,15 @@ def test_a_schedule_survives_restarts_ticks_and_guards_the_champion(tmp_path):
         assert metrics["promotion/nodes"] > 30 and "drift/features" in metrics
         assert champion() == run["run_id"]
 
-        os.killpg(up.pid, signal.SIGINT)
-        assert up.wait(30) == 130
-    wait_for(lambda: not elsewhere.processes(), 10)
+        # With the lock taken, the rerun cannot finish before `amend up` is killed.
+        with Workspace(amend.home).lock("champion"):
+            call_prefect(prefect, f"{path}/create_flow_run")
+            wait_for(lambda: len(amend.runs()) == 4)
+            os.killpg(up.pid, signal.SIGKILL)
+            wait_for(lambda: not elsewhere.processes(), 30)
+    with closing(sqlite3.connect(amend.home / "prefect/prefect.db")) as database:
+        states = {state for (state,) in database.execute("SELECT state_type FROM flow_run")}
+    assert states - {"SCHEDULED"} == {"COMPLETED", "FAILED", "CRASHED"}
 
     (listed,) = amend.json("schedule", "list")["schedules"]
     assert "0 3 1 1 * (Asia/Tokyo)" in listed["when"] and len(listed["when"]) == 2 and added["active"]
@@ -80,3 +100,34 @@ def test_add_refuses_what_could_never_run_and_remove_removes(amend, prefect_api)
     assert "--replace" in amend(*add, "--cron", "0 4 * * *", status=2).stderr
     amend("schedule", "remove", "nightly")
     assert call_prefect(prefect_api.removesuffix("/api"), "deployments/filter") == []
+
+
+def test_every_page_of_schedules_is_read(prefect_api, monkeypatch):
+    from prefect.client.orchestration import SyncPrefectClient
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    from amendflow_flows import schedules
+    from amendflow_flows.job import Job
+
+    monkeypatch.setattr(
+        SyncPrefectClient, "read_deployments", partialmethod(SyncPrefectClient.read_deployments, limit=2)
+    )
+    with temporary_settings({PREFECT_API_URL: prefect_api}):
+        for name in "abc":
+            job = Job(source={"dataset": "demo"}, settings={}, name=name)
+            schedules.add(job, schedules.cron_schedule("0 3 1 1 *", "UTC"), promote=True, replace=False)
+        assert [schedule.name for schedule in schedules.listing()] == list("abc")
+        for name in "cba":
+            schedules.remove(name)
+
+
+def test_the_users_profile_gives_the_credentials_for_their_server(amend):
+    (amend.folder / ".prefect").mkdir()
+    profile = 'active = "team"\n[profiles.team]\nPREFECT_API_AUTH_STRING = "ada:made-up"\n'
+    (amend.folder / ".prefect/profiles.toml").write_text(profile)
+    code = (
+        "from amendflow_flows.runtime.prefect_server import PrefectServer, Workspace\n"
+        "PrefectServer(Workspace.current().open()); from prefect.settings import get_current_settings\n"
+        "print(get_current_settings().api.auth_string.get_secret_value())"
+    )
+    assert amend("-c", code, program="python", HOME=str(amend.folder)).stdout == "ada:made-up\n"

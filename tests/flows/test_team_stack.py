@@ -12,8 +12,11 @@ import httpx
 import pytest
 import yaml
 
+from amendflow.errors import InputError
 from amendflow_flows.runtime.service import free_port
-from tests.helpers import QUICK, ROOT, Shell, call_prefect, wait_for
+from amendflow_flows.tracking.store import Store
+from amendflow_flows.workspace import Workspace
+from tests.helpers import QUICK, ROOT, Shell, call_prefect, check_links, wait_for
 
 COMPOSE = ROOT / "docker-compose.yml"
 PASSWORD = "p@ss/w:rd#1"
@@ -28,7 +31,10 @@ def test_compose_accepts_the_file_but_only_with_a_password():
         return subprocess.run(command, env={"PATH": os.environ["PATH"], **environment}, capture_output=True, text=True)
 
     assert "POSTGRES_PASSWORD" in config().stderr and config().returncode
-    services = yaml.safe_load(config(POSTGRES_PASSWORD=PASSWORD).stdout)["services"]
+    services = yaml.safe_load(config(POSTGRES_PASSWORD=PASSWORD, AMEND_MLFLOW_PORT="5050").stdout)["services"]
+    assert [name for name, service in services.items() if "build" in service] == ["mlflow"]
+    assert services["mlflow"]["ports"][0]["published"] == "5050"
+    assert services["worker"]["environment"]["AMEND_MLFLOW_UI_URL"] == "http://localhost:5050"
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
     assert all(service["healthcheck"] and service["volumes"] for service in services.values())
 
@@ -36,6 +42,7 @@ def test_compose_accepts_the_file_but_only_with_a_password():
 def on_this_machine(folder, ports):
     """The file with loopback for every host, free ports, and `folder` for the volumes."""
     text = re.sub(r"\$\{POSTGRES_PASSWORD.*\}", f"'{PASSWORD}'", COMPOSE.read_text())
+    text = re.sub(r"\$\{\w+_PORT:-(\d+)\}", r"\1", text)
     text = re.sub(r"(?<=[@/])(postgres|mlflow|prefect)(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
     text = re.sub(r"\b(5432|5000|4200)\b", lambda port: str(ports[port[0]]), text)
     return yaml.safe_load(text.replace(" /data/", f" {folder}/"))
@@ -68,7 +75,7 @@ def postgres(service, script, port):
             run("pg_ctl", "stop", "-D", "db", "-m", "immediate")
 
 
-def test_the_stack_finishes_a_study_and_a_scheduled_run(tmp_path):
+def test_the_stack_finishes_a_study_and_a_scheduled_run(tmp_path, monkeypatch):
     ports = {port: free_port() for port in ("5432", "5000", "4200")}
     compose = on_this_machine(tmp_path, ports)
     services = compose["services"]
@@ -107,6 +114,22 @@ def test_the_stack_finishes_a_study_and_a_scheduled_run(tmp_path):
         member("export", "models:/nightly@champion", "--output", "model")
         assert list((tmp_path / "artifacts").rglob("bundle.json"))
         assert not (member.home / "mlflow.db").exists()
+
+        # Its links lead to the addresses that a browser has for the servers, not to the worker's.
+        outside = [address.replace("127.0.0.1", "localhost") for address in (mlflow, prefect)]
+        run_id = member.mlflow().get_model_version_by_alias("nightly", "champion").run_id
+        check_links(member.mlflow(), run_id, *outside)
+        check_links(member.mlflow(), member.runs("study")[0].info.run_id, mlflow, prefect)
+
+        # The database itself as the tracking store: it needs a place for files that all its users share.
+        settings = services["mlflow"]["environment"]
+        monkeypatch.setenv("PGPASSWORD", PASSWORD)
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", settings["MLFLOW_BACKEND_STORE_URI"])
+        direct = Store(Workspace(member.home))
+        with pytest.raises(InputError, match="MLFLOW_DEFAULT_ARTIFACT_ROOT"):
+            direct.experiment("direct")
+        monkeypatch.setenv("MLFLOW_DEFAULT_ARTIFACT_ROOT", (tmp_path / "shared").as_uri())
+        assert direct.client.get_experiment(direct.experiment("direct")).artifact_location.endswith("/shared")
 
         def status_for(host):
             search = f"{mlflow}/api/2.0/mlflow/experiments/search?max_results=1"

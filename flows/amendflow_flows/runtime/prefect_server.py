@@ -9,7 +9,7 @@ from importlib.metadata import version
 from filelock import FileLock
 
 from amendflow_flows.runtime.leases import any_held
-from amendflow_flows.runtime.service import HOST, Service, free_port, reach
+from amendflow_flows.runtime.service import HOST, Service, free_port, public_address, reach
 from amendflow_flows.workspace import Workspace
 
 
@@ -22,8 +22,12 @@ class PrefectServer:
     def __init__(self, workspace: Workspace, port: int = 0) -> None:
         self._home = workspace.folder("prefect")
         self._service: Service | None = None
+        self._workspace, url = workspace, os.environ.get("PREFECT_API_URL")
+        if url and "PREFECT_HOME" not in os.environ:
+            # The user's profile holds the credentials for their server, and would move with the home.
+            os.environ.setdefault("PREFECT_PROFILES_PATH", os.path.expanduser("~/.prefect/profiles.toml"))  # noqa: PTH111 - never raises
         os.environ.setdefault("PREFECT_HOME", str(self._home))
-        if url := os.environ.get("PREFECT_API_URL"):
+        if url:
             reach("The Prefect server", url)
             self.api = url
             return
@@ -33,6 +37,21 @@ class PrefectServer:
                 self._start(service, free_port(port))
             self._port = int(service.path("port").read_text())
         self.api = os.environ["PREFECT_API_URL"] = f"http://{HOST}:{self._port}/api"
+
+    @property
+    def ui(self) -> str:
+        """The address of the UI, for links. The workspace's own server has a lasting one only under `amend up`."""
+        from prefect.settings import get_current_settings
+
+        if self._service:
+            return self._workspace.ui("prefect")
+        return public_address(get_current_settings().ui_url or self.api.rstrip("/").removesuffix("/api"))
+
+    def publish_ui(self) -> str:
+        """The address of the UI, to which links lead from now on."""
+        if self._service:
+            self._workspace.remember_ui("prefect", self.api.removesuffix("/api"))
+        return self.ui
 
     def _start(self, service: Service, port: int) -> None:
         ready, address = self._home / "ready", f"http://{HOST}:{port}"

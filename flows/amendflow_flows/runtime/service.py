@@ -41,9 +41,15 @@ def reach(what: str, url: str) -> None:
         raise AmendError(f"{what} at {parts.netloc.rpartition('@')[2]} does not answer ({error}).") from error
 
 
+def public_address(url: str) -> str:
+    """`url` without a user and password, fit to be stored in a link."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+
+
 class Service:
-    def __init__(self, workspace: Workspace, name: str) -> None:
-        self.name = name
+    def __init__(self, workspace: Workspace, name: str, grace: float = GRACE) -> None:
+        self.name, self._grace = name, grace
         self.folder = workspace.folder("locks")
         self.log = workspace.folder("logs") / f"{name.partition('.')[0]}.log"
         self._keeper: subprocess.Popen[bytes] | None = None
@@ -60,7 +66,7 @@ class Service:
         keeper = [sys.executable, "-P", "-m", "amendflow_flows.runtime.keeper", str(self.folder), leases, self.name]
         with self.log.open("w") as log:
             self._keeper = subprocess.Popen(
-                [*keeper, sys.executable, "-P", "-m", *module_and_arguments],
+                [*keeper, str(self._grace), sys.executable, "-P", "-m", *module_and_arguments],
                 env={**os.environ, **environment},
                 cwd=self.folder.parent,
                 stdin=subprocess.DEVNULL,
@@ -92,7 +98,7 @@ class Service:
         raise AmendError(f"The {self.log.stem} server did not start in {START_LIMIT} s. See {self.log}.")
 
     def wait_until_stopped(self) -> None:
-        deadline = time.monotonic() + GRACE + 2
+        deadline = time.monotonic() + self._grace + 2
         while self.running and time.monotonic() < deadline:
             time.sleep(0.02)
         if self._keeper and not self.running:

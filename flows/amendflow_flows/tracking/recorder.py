@@ -14,16 +14,20 @@ from typing import Any
 import yaml
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from prefect.context import FlowRunContext
 from safetensors.numpy import save
 from sqlalchemy.exc import SQLAlchemyError
 
 from amendflow.config import Config
 from amendflow.errors import AmendError
 from amendflow.graph.graph import Graph
+from amendflow_flows.cache import code_version
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.session import Session
+from amendflow_flows.tracking import links
 from amendflow_flows.tracking.pyfunc import save_model
-from amendflow_flows.tracking.registry import register
+from amendflow_flows.tracking.registry import log_model, register
+from amendflow_flows.tracking.replay import record_data, record_job
 
 FAILURES = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
 _FLUSH_SECONDS = 5
@@ -32,8 +36,10 @@ _BATCH = 900
 
 @cache
 def _versions() -> dict[str, str]:
-    packages = ("amendflow", "torch", "torch-geometric", "numpy", "mlflow", "prefect", "optuna")
-    return {f"version.{name}": version(name) for name in packages} | {"version.python": platform.python_version()}
+    packages = ("amendflow", "torch", "torch-geometric", "lightgbm", "numpy", "mlflow", "prefect", "optuna")
+    versions = {name: version(name) for name in packages}
+    versions |= {"python": platform.python_version(), "code": code_version()[:16]}
+    return {f"version.{name}": found for name, found in versions.items()}
 
 
 class Recorder:
@@ -50,9 +56,8 @@ class Recorder:
         resume: str | None = None,
     ) -> None:
         self._session, self._client, self._experiment = session, session.store.client, experiment
-        tags = {"kind": kind, "mlflow.source.name": "amend", **_versions()} | (
-            {"mlflow.parentRunId": parent} if parent else {}
-        )
+        tags = {"kind": kind, "mlflow.source.name": "amend", **_versions(), **links.flow_tags(session)}
+        tags |= {"mlflow.parentRunId": parent} if parent else {}
         if resume and (run := session.store.find_run(resume)) and run.info.lifecycle_stage == "active":
             self.run = run
             self._client.update_run(resume, "RUNNING")
@@ -64,11 +69,20 @@ class Recorder:
         self._seen: set[tuple[str, int]] = set()
         self._flushed = time.monotonic()
         self._ended = False
+        self._config: Config | None = None
+        if not parent:
+            links.announce(name, links.run_url(session, self.run.info.experiment_id, self.id))
 
     def describe(self, graph: Graph, config: Config, searched: Iterable[str] = ()) -> None:
-        """`searched` names the settings that have no one value in this run."""
+        """Record the settings, the data and the job. `searched` names the settings that have no one value here."""
         params = config.model_dump(mode="json", exclude=set(searched))
         self.log(params=params, tags={"data.name": graph.name, "data.fingerprint": graph.fingerprint})
+        self._config = config
+        flow = FlowRunContext.get()
+        job = (flow.parameters or {}).get("job") if flow else None
+        record_data(self._session.store, self.id, graph, job and job.source)
+        if job:
+            record_job(self._session.store, self.id, job, config)
 
     def advance(self, stage: str, step: int, steps: int, metrics: Mapping[str, float]) -> None:
         if (stage, step) not in self._seen:
@@ -137,31 +151,38 @@ class Recorder:
             raise
         self.end("FINISHED")
 
-    def _queue(self, metrics: Mapping[str, float], step: int) -> None:
+    def _queue(self, metrics: Mapping[str, float], step: int, model_id: str | None = None) -> None:
         now = int(time.time() * 1000)
-        self._pending += [Metric(name, value, now, step) for name, value in metrics.items()]
+        self._pending += [Metric(name, value, now, step, model_id) for name, value in metrics.items()]
 
     def _log_outcome(self, outcome: Outcome) -> None:
         self._flushed = time.monotonic()
         for stage, step, metrics in outcome.epochs:
             self.advance(stage, step, 0, metrics)
-        finals = {f"seconds/{stage}": seconds for stage, seconds in outcome.seconds.items()} | final_scores(
-            outcome.card
-        )
+        scores = final_scores(outcome.card)
+        finals = {f"seconds/{stage}": seconds for stage, seconds in outcome.seconds.items()}
         if (objective := outcome.objective()) is not None:
             finals["objective"] = objective
         tags = {"metric": outcome.metric, "cached": ", ".join(outcome.cached) or "nothing"}
         tags |= {"state": "pruned"} if outcome.pruned else {"error": outcome.failure} if outcome.failure else {}
+        self._queue(scores, 0, self._log_models(outcome, scores) if outcome.bundle else None)
         self.log(finals, tags=tags)
-        if outcome.bundle:
-            with self.artifacts() as folder:
-                self._write_models(folder, outcome)
-            register(self._session.store, self._experiment, self.run)
         self.end("FAILED" if outcome.failure else "FINISHED")
 
+    def _log_models(self, outcome: Outcome, scores: Mapping[str, float]) -> str:
+        store, metric = self._session.store, outcome.metric
+        headline = {f"{part}_{metric}": scores.get(f"{part}/student/{metric}") for part in ("test", "validation")}
+        with tempfile.TemporaryDirectory(dir=self._session.workspace.folder("scratch")) as folder:
+            self._write_models(Path(folder), outcome)
+            self._client.log_artifacts(self.id, folder)
+            known = {title: score for title, score in headline.items() if score is not None}
+            return log_model(
+                store, self.run, register(store, self._experiment, self.run, known), Path(folder, "student")
+            )
+
     def _write_models(self, folder: Path, outcome: Outcome) -> None:
-        assert outcome.bundle and outcome.scored
-        write_config(folder / "config.yaml", Config(**outcome.card["config"]))
+        assert outcome.bundle and outcome.scored and self._config
+        write_config(folder / "config.yaml", self._config)
         save_model(outcome.bundle, folder / "student")
         if outcome.scored is not outcome.bundle:
             outcome.scored.save(folder / "scored")

@@ -1,64 +1,60 @@
-"""Registered models, the `champion` alias, and finding the model that a user names."""
+"""Registering a run's model, and finding the model that a user names."""
 
+import json
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
-from mlflow.entities import Run
+from mlflow.entities import LoggedModelOutput, Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from amendflow.errors import InputError
 from amendflow.model.bundle import Bundle
+from amendflow_flows.tracking.champion import champion, promote, roll_back
 from amendflow_flows.tracking.pyfunc import BUNDLE
-from amendflow_flows.tracking.store import Store, is_absence
+from amendflow_flows.tracking.store import RUN_ID, Store, unless_absent
 
-CHAMPION = "champion"
-_EARLIER = "earlier_champions"
-_REMEMBERED = 200
+__all__ = ["champion", "find_version", "load_bundle", "log_model", "promote", "register", "roll_back"]
 
 
-def register(store: Store, name: str, run: Run) -> ModelVersion:
+def register(store: Store, name: str, run: Run, scores: Mapping[str, float]) -> ModelVersion:
+    """Make the run's student a version of the model `name`, with its `scores` as tags and in its description."""
+    tags = {title: f"{score:.4f}" for title, score in scores.items()}
+    description = ", ".join(f"{title.replace('_', ' ')} {score}" for title, score in tags.items())
     with store.workspace.lock("mlflow"):
         try:
             store.client.create_registered_model(name)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        return store.client.create_model_version(name, f"{run.info.artifact_uri}/student", run.info.run_id)
+        source = f"{run.info.artifact_uri}/student"
+        return store.client.create_model_version(name, source, run.info.run_id, tags, description=description)
 
 
-def champion(store: Store, name: str) -> ModelVersion | None:
-    try:
-        return store.client.get_model_version_by_alias(name, CHAMPION)
-    except MlflowException as error:
-        if not is_absence(error):
-            raise
-        return None
+def log_model(store: Store, run: Run, version: ModelVersion, folder: Path) -> str:
+    """List the model in `folder` in its experiment's Models tab, linked to its run and version. Returns its id."""
+    client = store.client
+    tags = {"mlflow.modelVersions": json.dumps([{"name": version.name, "version": version.version}])}
+    model = client.create_logged_model(run.info.experiment_id, f"student-{version.version}", run.info.run_id, tags)
+    client.log_model_artifacts(model.model_id, str(folder))
+    client.finalize_logged_model(model.model_id, "READY")
+    client.log_outputs(run.info.run_id, [LoggedModelOutput(model.model_id, 0)])
+    return str(model.model_id)
 
 
 def find_version(store: Store, model: str) -> ModelVersion:
     """The version behind a run id, the start of one, `models:/NAME@ALIAS` or `models:/NAME/VERSION`."""
     if uri := re.fullmatch(r"models:/([^/@]+)([/@])([\w-]+)", model):
         name, mark, which = uri.groups()
-        try:
-            return (store.client.get_model_version_by_alias if mark == "@" else store.client.get_model_version)(
-                name, which
-            )
-        except MlflowException as error:
-            if not is_absence(error):
-                raise
-            raise InputError(f"The registry has no {model}. `amend promote RUN_ID` makes a champion.") from error
-    if not re.fullmatch(r"[0-9a-f]{6,32}", model):
+        lookup = store.client.get_model_version_by_alias if mark == "@" else store.client.get_model_version
+        if version := unless_absent(lookup, name, which):
+            return version
+        raise InputError(f"The registry has no {model}. `amend promote RUN_ID` makes a champion.")
+    if not RUN_ID.fullmatch(model):
         raise InputError(f"{model!r} is not a model folder, a run id or a URI such as models:/NAME@champion.")
-    run_ids = [model]
-    if len(model) < 32:
-        run_ids = [run.info.run_id for run in store.runs(None, 2, f"attributes.run_id LIKE '{model}%'")]
-    if len(run_ids) > 1:
-        raise InputError(f"More than one run's id starts with {model}. Give more of it.")
-    run = store.find_run(run_ids[0]) if run_ids else None
-    if run is None:
-        raise InputError(f"There is no run {model} in this workspace. `amend runs` lists them.")
+    run = store.named_run(model)
     versions = store.client.search_model_versions(f"run_id = '{run.data.tags.get('best_run', run.info.run_id)}'")
     if not versions:
         raise InputError(f"The run {model} kept no model. `amend runs` shows which did.")
@@ -71,31 +67,3 @@ def load_bundle(store: Store, version: ModelVersion, *, as_scored: bool = False)
     path = "scored" if as_scored and run.data.params.get("refit") == "True" else f"student/{BUNDLE}"
     with tempfile.TemporaryDirectory() as folder:
         return Bundle.load(Path(store.client.download_artifacts(run.info.run_id, path, folder)))
-
-
-def promote(store: Store, version: ModelVersion) -> None:
-    with store.workspace.lock("champion"):
-        current = champion(store, version.name)
-        earlier = _earlier(store, version.name)
-        if current and str(current.version) != str(version.version):
-            earlier.append(str(current.version))
-        _crown(store, version.name, str(version.version), earlier)
-
-
-def roll_back(store: Store, name: str) -> ModelVersion:
-    """Return the alias to the champion before this one."""
-    with store.workspace.lock("champion"):
-        earlier = _earlier(store, name) if champion(store, name) else []
-        if not earlier:
-            raise InputError(f"The model {name!r} has no earlier champion to roll back to.")
-        _crown(store, name, earlier[-1], earlier[:-1])
-    return store.client.get_model_version(name, earlier[-1])
-
-
-def _earlier(store: Store, name: str) -> list[str]:
-    return list(store.client.get_registered_model(name).tags.get(_EARLIER, "").split())
-
-
-def _crown(store: Store, name: str, version: str, earlier: list[str]) -> None:
-    store.client.set_registered_model_alias(name, CHAMPION, version)
-    store.client.set_registered_model_tag(name, _EARLIER, " ".join(earlier[-_REMEMBERED:]))
