@@ -15,6 +15,7 @@ DENSE_ABOVE = 0.3
 
 
 def to_device(array: Array, device: torch.device) -> Tensor:
+    """`array` as a tensor there; on the CPU, without a copy."""
     return torch.from_numpy(array).to(device, non_blocking=True)
 
 
@@ -63,11 +64,15 @@ def resident(values: Tensor, device: torch.device) -> Tensor:
 
 
 def fits(size: int, device: torch.device) -> bool:
+    """Whether `size` bytes leave most of a GPU's free memory for training."""
     return device.type != "cuda" or size < torch.cuda.mem_get_info(device)[0] // 3
 
 
 class Rows:
-    """A feature matrix that hands out batches of rows, dense or sparse, whichever is faster."""
+    """A feature matrix that hands out batches of rows, dense or sparse, whichever is faster.
+
+    The choice is the same on every device, since dropout treats the two differently.
+    """
 
     def __init__(self, x: Matrix, seen: Nodes, device: torch.device) -> None:
         self.width: int = x.shape[1]
@@ -76,8 +81,7 @@ class Rows:
         self.mean = to_device(np.asarray(x[seen[:: len(seen) // 100_000 + 1]].mean(axis=0), np.float32), device)
         if sp.issparse(x):
             filled = np.diff(x.indptr)[seen].mean() / self.width
-            on_card = device.type == "cuda" and fits(4 * x.shape[0] * self.width, device)
-            x = x.toarray() if filled > DENSE_ABOVE or on_card else x
+            x = x.toarray() if filled > DENSE_ABOVE else x
         self._x = x if sp.issparse(x) else resident(torch.from_numpy(x), device)
 
     def __getitem__(self, nodes: Nodes) -> Tensor | Csr:

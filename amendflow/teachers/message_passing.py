@@ -15,9 +15,10 @@ from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
 from amendflow.arrays import Csr, Nodes
 from amendflow.nn.batching import in_order
+from amendflow.nn.edge_attention import AttentionEdges, attend
 from amendflow.nn.layers import Dropout, FeatureLinear
 from amendflow.nn.propagation import communities
-from amendflow.nn.tensors import product, take, to_device
+from amendflow.nn.tensors import product, take
 from amendflow.teachers.base import Teacher
 from amendflow.teachers.inputs import Features, Inputs
 
@@ -52,6 +53,18 @@ class _GCNConv(GCNConv):  # type: ignore[misc]
 
 class _SAGEConv(SAGEConv):  # type: ignore[misc]
     propagate = _propagate
+
+
+class _GATConv(GATConv):  # type: ignore[misc]
+    def forward(self, x: tuple[Tensor, Tensor], edges: AttentionEdges) -> Tensor:
+        sources, targets = x
+        heads = []
+        weights = self.lin.weight.chunk(self.heads)
+        for weight, of_source, of_target in zip(weights, self.att_src[0], self.att_dst[0], strict=True):
+            h = sources @ weight.T
+            source, target = torch.stack([of_source, of_target]) @ h.T
+            heads.append(attend(edges, h, source, target[: len(targets)], self.negative_slope))
+        return torch.cat(heads, dim=1) + self.bias  # type: ignore[no-any-return]
 
 
 class MessagePassing(Teacher):
@@ -166,6 +179,8 @@ def _with_loops(block: _Block) -> Csr:
 
 
 class GCN(MessagePassing):
+    """The graph convolutional network of Kipf and Welling."""
+
     def conv(self, width: int) -> nn.Module:
         return _GCNConv(width, width, normalize=False)
 
@@ -178,6 +193,8 @@ class GCN(MessagePassing):
 
 
 class SAGE(MessagePassing):
+    """GraphSAGE of Hamilton et al., with the mean of all neighbours."""
+
     def conv(self, width: int) -> nn.Module:
         return _SAGEConv(width, width)
 
@@ -186,10 +203,11 @@ class SAGE(MessagePassing):
 
 
 class GAT(MessagePassing):
+    """The graph attention network of Veličković et al., with two heads."""
+
     def conv(self, width: int) -> nn.Module:
         heads = 2 if width % 2 == 0 else 1
-        return GATConv(width, width // heads, heads=heads, add_self_loops=False)  # type: ignore[no-any-return]
+        return _GATConv(width, width // heads, heads=heads)
 
-    def edges(self, block: _Block) -> Tensor:
-        target, source = _with_loops(block).tocoo().coords
-        return to_device(np.stack([source, target]).astype(np.int64), block.device)
+    def edges(self, block: _Block) -> AttentionEdges:
+        return AttentionEdges(_with_loops(block), block.device)

@@ -1,17 +1,21 @@
+from types import SimpleNamespace
+
 import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from torch_geometric.nn import GCNConv, SAGEConv
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 import amendflow
 from amendflow.config import Config
 from amendflow.data.demo import demo_graph
+from amendflow.errors import AmendError, InputError
 from amendflow.graph.graph import adjacency
-from amendflow.nn import propagation
+from amendflow.nn import machine, propagation, tensors
 from amendflow.nn.deepwalk import deepwalk
+from amendflow.nn.edge_attention import AttentionEdges
 from amendflow.nn.layers import Dropout
 from amendflow.nn.tensors import product
 from amendflow.preparation.prepared import prepare
@@ -99,6 +103,25 @@ def test_fast_aggregation_equals_pygs_own(graph, name, stock):
     torch.testing.assert_close(teacher.infer(inputs), expected, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("heads", "targets", "scale"), [(2, 40, 1), (1, 15, 1), (2, 15, 1000)])
+def test_gat_and_its_gradients_equal_pygs_own(heads, targets, scale):
+    torch.manual_seed(0)
+    adj = sp.random_array((targets, 40), density=0.06, format="csr", rng=0)
+    with_loops = (adj + sp.eye_array(targets, 40)).tocsr()
+    ours, stock = (layer(6, 4, heads=heads).double() for layer in (message_passing._GATConv, GATConv))
+    torch.nn.init.normal_(ours.bias)
+    stock.load_state_dict(ours.state_dict())
+    x, upstream = (scale * torch.randn(40, 6)).double().requires_grad_(), torch.randn(targets, 4 * heads).double()
+    found = []
+    for layer, edges in (
+        (ours, AttentionEdges(with_loops, torch.device("cpu"))),
+        (stock, torch.tensor(np.array(adj.tocoo().coords[::-1])).long()),
+    ):
+        out = layer((x, x[:targets]), edges)
+        found.append([out, *torch.autograd.grad(out, [x, *layer.parameters()], upstream)])
+    torch.testing.assert_close(*found)
+
+
 @pytest.mark.parametrize("name", ["gcn", "sage", "gat"])
 def test_inference_in_partitions_is_exact(graph, name, monkeypatch):
     teacher, inputs = teacher_on(graph, name)
@@ -131,3 +154,61 @@ def test_the_folded_readout_equals_attention_then_the_weighted_sum(graph):
         *scopes.query_key(h).chunk(2, dim=2), scopes.value(h)
     )
     torch.testing.assert_close(scopes(inputs, nodes), (attended * scopes.alpha).sum(dim=1), atol=1e-4, rtol=1e-4)
+
+
+class TestGpuRules:
+    """With stand-ins for the cards: this tests what is chosen, and nothing of how it runs there."""
+
+    @pytest.fixture
+    def cards(self, monkeypatch):
+        def install(*working, major=8, current=0):
+            def ones(size, device):
+                if not working[device.index]:
+                    raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore.")
+                return torch.zeros(size)
+
+            monkeypatch.setattr(torch, "ones", ones)
+            monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(working))
+            monkeypatch.setattr(torch.cuda, "device_count", lambda: len(working))
+            monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+            monkeypatch.setattr(torch.cuda, "get_device_properties", lambda card: SimpleNamespace(major=major))
+            monkeypatch.setattr(torch.cuda, "_check_bf16_tensor_supported", lambda card: True)
+
+        machine._fault_of.cache_clear()
+        yield install
+        machine._fault_of.cache_clear()
+
+    @pytest.mark.parametrize(
+        ("working", "current", "expected"),
+        [((), 0, "cpu"), ((False,), 0, "cpu"), ((False, True), 0, "cuda:1"), ((True, True), 1, "cuda:1")],
+    )
+    def test_auto_passes_over_cards_that_torch_cannot_run(self, cards, working, current, expected):
+        cards(*working, current=current)
+        assert (str(machine.pick_device("auto")), str(machine.pick_device("cpu"))) == (expected, "cpu")
+
+    @pytest.mark.parametrize(("working", "cause"), [((), "finds no GPU"), ((False,), r"GPU 0 .*no kernel image")])
+    def test_asking_for_cuda_in_vain_names_the_cause(self, cards, working, cause):
+        cards(*working)
+        with pytest.raises(InputError, match=f"{cause}.*device='cpu'"):
+            machine.pick_device("cuda")
+
+    @pytest.mark.parametrize(("major", "native"), [(7, False), (8, True)])
+    def test_bfloat16_is_used_only_where_it_is_native(self, cards, monkeypatch, major, native):
+        cards(True, major=major)
+        monkeypatch.setattr(torch, "autocast", lambda device, dtype, enabled: enabled)
+        assert machine.mixed_precision(torch.device("cuda")) is native
+
+    def test_sparse_features_stay_sparse(self, monkeypatch):
+        monkeypatch.setattr(tensors, "to_device", lambda array, device: torch.from_numpy(array))
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1 << 40, 1 << 40))
+        x = sp.random_array((30, 50), density=0.1, format="csr", dtype=np.float32, rng=0)
+        assert sp.issparse(tensors.Rows(x, np.arange(30), torch.device("cuda"))[np.arange(5)])
+
+    @pytest.mark.parametrize("stage", ["teachers", "students"])
+    def test_a_full_card_is_a_clear_error(self, monkeypatch, stage):
+        def fit(*_, **__):
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+        monkeypatch.setattr(f"amendflow.{stage}.train.fit", fit)
+        with pytest.raises(AmendError, match=r"GPU ran out of memory.*device='cpu'"):
+            amendflow.distill("demo:200", teacher_epochs=1)
