@@ -3,8 +3,29 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from amendflow.errors import InputError
+from amendflow_flows.benchmark import figures
+from amendflow_flows.benchmark.folder import CHECKSUMS, replace_files
+from amendflow_flows.benchmark.output import planned_files, write_results
 from amendflow_flows.benchmark.plan import ROWS, Request
 from amendflow_flows.benchmark.tables import difference
+
+
+def names_in(folder):
+    return {path.name for path in folder.iterdir()} - {CHECKSUMS}
+
+
+def scored(folder, parts, seeds):
+    """A request and its entries, with made-up accuracies near 100%."""
+    request = Request(output=folder, datasets=["demo:400"], parts=parts, seeds=seeds)
+    entries, rng = request.entries(), np.random.default_rng(0)
+    for entry in entries:
+        for seed in range(seeds):
+            score = {"accuracy": 0.8 if seed == 1 else rng.uniform(0.99, 1)}
+            entry.results.append(
+                {"run_id": "", "test": dict.fromkeys(("teacher", "student", "student_no_edges"), score)}
+            )
+    return request, entries
 
 
 def test_every_table_and_figure_is_written_and_a_rerun_trains_nothing(amend):
@@ -13,7 +34,11 @@ def test_every_table_and_figure_is_written_and_a_rerun_trains_nothing(amend):
     first = amend.json(*command)
     assert first["trained"] == first["cells"] == len(amend.runs("cell"))
     folder = amend.folder / "benchmark"
-    assert len(list(folder.glob("*.png"))) == 6 == (folder / "index.html").read_text().count("<img")
+    assert len(list(folder.glob("*.png"))) == 6 == (folder / "index.html").read_text().count('class="panels"')
+    request = Request(output=folder, datasets=["demo:400"], models=["gt", "glnn", "amend"], seeds=2)
+    assert names_in(folder) == planned_files(request.entries())
+    fig_6 = (folder / "index.html").read_text().partition("Fig. 6")[2].partition("<img")[0]
+    assert "class 0" in fig_6
     assert {"results.md", "table1.tex", "new-nodes.csv", "ablation.csv"} <= {path.name for path in folder.iterdir()}
 
     cells = pd.read_csv(folder / "cells.csv").query("part == 'table' and model == 'amend'")
@@ -22,7 +47,59 @@ def test_every_table_and_figure_is_written_and_a_rerun_trains_nothing(amend):
     assert table["AMEND (default)"] == f"{np.mean(logged):.1f} ± {np.std(logged, ddof=1):.1f}"
     assert "Δ AMEND (default) − GLNN" in table
 
+    (folder / "fig3-mine.png").write_text("mine")
     assert amend.json(*command, "--part", "table")["trained"] == 0
+    assert names_in(folder) == {"index.html", "results.md", "cells.csv", "table1.csv", "table1.tex", "fig3-mine.png"}
+
+
+@pytest.mark.parametrize("name", ["index.html", "results.md", "table1.csv"])
+def test_a_users_file_is_never_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"would overwrite {name}"):
+        write_results(*scored(tmp_path, ["table"], 1), [])
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "mine"}
+
+
+def test_a_file_that_the_user_changed_is_theirs(tmp_path):
+    replace_files(tmp_path, {"a.tex": b"1", "b.tex": b"2"})
+    (tmp_path / "a.tex").write_text("edited")
+    with pytest.raises(InputError, match=r"a\.tex"):
+        replace_files(tmp_path, {"a.tex": b"3"})
+    replace_files(tmp_path, {"c.tex": b"4"})
+    assert names_in(tmp_path) == {"a.tex", "c.tex"}
+
+
+def test_a_folder_from_before_checksums_is_replaced_too(tmp_path):
+    write_results(*scored(tmp_path, ["label-rates"], 1), [])
+    (tmp_path / CHECKSUMS).unlink()
+    text = (tmp_path / "results.md").read_text("utf-8")
+    (tmp_path / "results.md").write_text(text.replace("The experiments", "amendflow 0.2.0; seeds 0 to 0"), "utf-8")
+    (tmp_path / "latency.csv").write_text("mine")
+    write_results(*scored(tmp_path, ["table"], 1), [])
+    assert names_in(tmp_path) == {"index.html", "results.md", "cells.csv", "table1.csv", "table1.tex", "latency.csv"}
+
+
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_bars_are_what_the_caption_says_and_stay_within_100(tmp_path, seeds):
+    entries = [entry for entry in scored(tmp_path, ["label-rates"], seeds)[1] if entry.model == "amend"]
+    picture = figures.label_rates(entries)
+    (axes,) = picture.panels[0].axes
+    scores = np.array([entry.scores() for entry in entries])
+    if seeds == 2:
+        caption, expected = "lowest to the highest", np.sort(scores)
+    else:
+        caption, expected = "95% intervals", np.transpose(stats.ttest_1samp(scores, 0, axis=1).confidence_interval())
+        assert expected.max() > 100
+    assert caption in picture.note
+    np.testing.assert_allclose(np.array(axes.collections[0].get_segments())[..., 1], expected.clip(0, 100))
+    assert axes.get_ylim()[1] == 100
+
+
+def test_one_seeds_page_speaks_of_no_intervals_cites_the_paper_and_explains_its_terms(tmp_path):
+    write_results(*scored(tmp_path, ["table", "new-nodes", "ablation"], 1), [])
+    page = (tmp_path / "index.html").read_text("utf-8")
+    assert not [word for word in ("interval", "±", "bars", "parentheses", "<dt>t-SNE") if word in page]
+    assert all(words in page for words in ("IJCAI 2025", "<dt>ACKA</dt>", "<dt>AMEND (paper preset)</dt>"))
 
 
 def test_intervals_are_those_of_a_paired_t_test():

@@ -4,143 +4,166 @@ from collections.abc import Iterator
 from itertools import cycle
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+from numpy.typing import ArrayLike
 
+from amendflow.arrays import Array
 from amendflow.report.page import Picture
-from amendflow.report.style import COLORS, label, panels, png
+from amendflow.report.style import COLORS, PANEL, figure
 from amendflow_flows.benchmark.plan import AMENDS, ROWS, Entry
-from amendflow_flows.benchmark.tables import distinct, half_width, microseconds, whole_of
+from amendflow_flows.benchmark.tables import distinct, half_width, microseconds, settings_note, whole_of
 
+SEEDS_FOR_INTERVALS = 5
+"""With fewer, a 95% interval is far wider than the scores' own range, and would flatten every line."""
+_PALETTE = (*COLORS, "#6a3d9a", "#e41a1c", "#004d40", "#b2df8a", "#f7b6d2")
 _MODELS = ["amend", "amend-paper", *(name for name in ROWS if name not in AMENDS)]
-_COLOR = dict(zip(_MODELS, cycle([*COLORS, "#6a3d9a", "#e41a1c", "#004d40"])))
-_BARS = "Bars are 95% intervals over seeds."
-_GREEK = {"beta": "β", "gamma": "γ"}
+_COLOR = dict(zip(_MODELS, cycle(_PALETTE)))
+_WEIGHTS = {"beta": "β, the weight of ACKA", "gamma": "γ, the weight of the teacher's answers"}
 
 
 def label_rates(entries: list[Entry]) -> Picture:
-    canvas, found = _by_dataset(entries, (4.4, 3.6))
-    for axes, mine in found:
-        label(axes, mine[0].dataset, "labelled nodes", "test accuracy (%)")
-        rates = distinct(mine, "variant")
-        _lines(axes, mine, [f"{rate:.1%}".replace(".0%", "%") for rate in rates])
-    _legend(canvas)
-    return Picture(
-        "Fig. 3: accuracy against the share of labelled nodes",
-        png(canvas),
-        f"Transductive. {_BARS}",
-        "fig3-label-rates",
-    )
+    """Fig. 3, with a panel for each graph."""
+    panels = [
+        _lines(mine, "labelled nodes", [f"{rate:.1%}".replace(".0%", "%") for rate in distinct(mine, "variant")])
+        for mine in _by_dataset(entries)
+    ]
+    title = "Fig. 3: accuracy against the share of labelled nodes"
+    return Picture(title, panels, f"Transductive. {_bars_note(entries)}", "fig3-label-rates", _legend(entries))
 
 
 def ablation(entries: list[Entry]) -> Picture:
-    models, datasets = distinct(entries, "model"), distinct(entries, "dataset")
-    canvas, found = panels(len(models), 2, (5, 2.6 + 0.4 * len(datasets)))
-    for axes, model in zip(found, models, strict=True):
-        label(axes, f"{ROWS[model].title}, {AMENDS[model]}", "change in test accuracy (points)")
-        for i, (dataset, color) in enumerate(zip(datasets, cycle(COLORS))):
+    """Fig. 4, with a panel for each preset."""
+    colors, panels = dict(zip(distinct(entries, "dataset"), cycle(_PALETTE))), []
+    for model in distinct(entries, "model"):
+        canvas, axes = figure(ROWS[model].title, "change in accuracy (points)", "", (PANEL[0], 2.4 + 0.4 * len(colors)))
+        for i, (dataset, color) in enumerate(colors.items()):
             mine = [entry for entry in entries if (entry.model, entry.dataset) == (model, dataset)][1:]
             gaps = [np.subtract(entry.scores(), whole_of(entry, entries).scores()) for entry in mine]
-            places = np.arange(len(mine)) + 0.6 * ((i + 0.5) / len(datasets) - 0.5)
-            axes.errorbar(
-                np.mean(gaps, axis=1), places, xerr=list(map(half_width, gaps)), fmt="o", color=color, label=dataset
-            )
+            places = np.arange(len(mine)) + 0.6 * ((i + 0.5) / len(colors) - 0.5)
+            axes.errorbar(np.mean(gaps, axis=1), places, xerr=_bars(gaps, -100), fmt="o", color=color)
         axes.set_yticks(range(len(mine)), [entry.variant for entry in mine])
+        axes.locator_params(axis="x", nbins=4)
         axes.invert_yaxis()
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.grid(alpha=0.25)
-    _legend(canvas)
-    return Picture("Fig. 4: ablation", png(canvas), "Bars are paired 95% intervals over seeds.", "fig4-ablation")
+        panels.append(canvas)
+    note = (
+        "What taking one part out, or putting it in, does to test accuracy under the same seed. "
+        f"{settings_note(entries)} {_bars_note(entries)}"
+    )
+    return Picture("Fig. 4: ablation", panels, note, "fig4-ablation", colors)
 
 
 def sensitivity(entries: list[Entry]) -> Picture:
-    datasets = distinct(entries, "dataset")
-    canvas, found = panels(len(_GREEK) * len(datasets), max(len(datasets), 2), (3.8, 3))
-    for axes, (name, dataset) in zip(found, ((name, dataset) for name in _GREEK for dataset in datasets), strict=True):
-        mine = [entry for entry in entries if (entry.variant[0], entry.dataset) == (name, dataset)]
-        label(axes, dataset, _GREEK[name], "test accuracy (%)")
-        _lines(axes, mine, [f"{variant[1]:g}" for variant in distinct(mine, "variant")])
-    _legend(canvas)
-    note = f"The paper's preset is transductive, and the default is scored on new nodes. {_BARS}"
-    return Picture("Fig. 5: sensitivity to β and γ", png(canvas), note, "fig5-sensitivity")
+    """Fig. 5, with a panel for each weight on each graph."""
+    panels = [
+        _lines(mine, meaning, [f"{variant[1]:g}" for variant in distinct(mine, "variant")])
+        for weight, meaning in _WEIGHTS.items()
+        for mine in _by_dataset([entry for entry in entries if entry.variant[0] == weight])
+    ]
+    note = f"{settings_note(entries)} {_bars_note(entries)}"
+    return Picture("Fig. 5: sensitivity to β and γ", panels, note, "fig5-sensitivity", _legend(entries))
 
 
 def embeddings(entries: list[Entry]) -> Iterator[Picture]:
-    for dataset in distinct(entries, "dataset"):
-        mine = [entry for entry in entries if entry.dataset == dataset]
-        (scatter, dots), (heat, maps) = (panels(len(mine), 4, (2.8, 2.9)) for _ in range(2))
-        for entry, left, right in zip(mine, dots, maps, strict=True):
-            result = entry.results[0]
-            x, y = np.transpose(result["points"])
-            left.scatter(x, y, s=6, c=[COLORS[c % len(COLORS)] for c in result["classes"]])
-            label(left, f"{entry.variant}\nsilhouette {result['silhouette']:.2f}")
-            left.set_axis_off()
-            image = right.imshow(result["correlation"], cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
-            label(
-                right,
-                f"{entry.variant}\nmean diagonal {np.diag(result['correlation']).mean():.2f}",
-                "student",
-                "teacher",
-            )
-            right.set(xticks=[], yticks=[])
-        heat.colorbar(image, ax=maps, shrink=0.6)
-        note = "Test nodes by class. The silhouette, measured before t-SNE, is higher where classes are tighter."
-        yield Picture(f"Fig. 6: t-SNE of students' embeddings, {dataset}", png(scatter), note, f"fig6-tsne-{dataset}")
-        note = (
-            "Test nodes in class order. Each entry correlates one node's similarities to all nodes in the teacher "
-            "with another's in the student."
+    """Figs. 6 and 7 for each graph, with a panel for each pair of teacher and student."""
+    for mine in _by_dataset(entries):
+        dataset, classes = mine[0].dataset, sorted({c for entry in mine for c in entry.results[0]["classes"]})
+        colors = dict(zip(classes, cycle(_PALETTE)))
+        about = f"Each panel is a teacher → its student, under seed {mine[0].configs[0].seed}."
+        yield Picture(
+            f"Fig. 6: t-SNE of students' embeddings, {dataset}",
+            [_scatter(entry, colors) for entry in mine],
+            f"{about} A dot is a test node, in the colour of its true class. A higher silhouette is better.",
+            f"fig6-tsne-{dataset}",
+            {
+                f"class {', '.join(str(c) for c in classes if colors[c] == color)}": color
+                for color in _PALETTE[: len(classes)]
+            },
         )
         yield Picture(
-            f"Figs. 1 and 7: teacher–student correlation, {dataset}", png(heat), note, f"fig7-correlation-{dataset}"
+            f"Figs. 1 and 7: teacher–student correlation, {dataset}",
+            list(map(_heat_map, mine)),
+            f"{about} Test nodes are in class order. Each entry correlates one node's similarities to all nodes in the "
+            "teacher with another's in the student. A diagonal of 1 means that the two arrange the nodes alike.",
+            f"fig7-correlation-{dataset}",
         )
 
 
 def latency(entries: list[Entry]) -> Picture:
-    canvas, found = _by_dataset(entries, (4.6, 3.9))
-    for axes, mine in found:
-        label(axes, mine[0].dataset, "one prediction (µs)", "accuracy on new nodes (%)")
+    """Each model's accuracy against its time for one prediction, with a panel for each graph."""
+    panels = []
+    for mine in _by_dataset(entries):
+        canvas, axes = figure(mine[0].dataset, "one prediction (µs)", "accuracy on new nodes (%)")
         for scored, timed in zip(mine[::2], mine[1::2], strict=True):
-            row = ROWS[scored.model]
-            marker = "s" if row.scored == "teacher" else "o"
-            axes.plot(
-                microseconds(timed), np.mean(scored.scores()), marker, color=_COLOR[scored.model], label=row.title
-            )
-        axes.set_xscale("log")
-    _legend(canvas)
-    note = "Medians on one CPU thread. A teacher (square) cuts the node's receptive field from memory and runs on it."
-    return Picture("Accuracy against latency", png(canvas), note, "latency")
+            marker = "s" if ROWS[scored.model].scored == "teacher" else "o"
+            axes.plot(microseconds(timed), np.mean(scored.scores()), marker, color=_COLOR[scored.model], clip_on=False)
+        decades = np.log10([microseconds(timed) for timed in mine[1::2]])
+        axes.set(xscale="log", xlim=(10 ** np.floor(decades.min()), 10 ** (np.floor(decades.max()) + 1)))
+        axes.xaxis.set(major_locator=LogLocator(numticks=5), major_formatter="{x:,g}", minor_formatter=NullFormatter())
+        axes.set_ylim(*np.clip(axes.get_ylim(), 0, 100))
+        panels.append(canvas)
+    note = "Times are medians on one CPU thread; up and to the left is better."
+    if any(ROWS[entry.model].scored == "teacher" for entry in entries):
+        note += " A graph model (square) cuts the node's neighbourhood from memory and runs on it."
+    return Picture("Accuracy against latency", panels, note, "latency", _legend(entries))
 
 
-def _by_dataset(entries: list[Entry], size: tuple[float, float]) -> tuple[Figure, list[tuple[Axes, list[Entry]]]]:
-    datasets = distinct(entries, "dataset")
-    canvas, found = panels(len(datasets), 2 if len(datasets) == 4 else 3, size if len(datasets) > 1 else (7, 4.2))
-    for axes in found:
-        axes.grid(alpha=0.25)
-    return canvas, [
-        (axes, [e for e in entries if e.dataset == name]) for axes, name in zip(found, datasets, strict=True)
-    ]
+def _by_dataset(entries: list[Entry]) -> list[list[Entry]]:
+    return [[entry for entry in entries if entry.dataset == name] for name in distinct(entries, "dataset")]
 
 
-def _lines(axes: Axes, entries: list[Entry], ticks: list[str]) -> None:
+def _lines(entries: list[Entry], x: str, ticks: list[str]) -> Figure:
+    canvas, axes = figure(entries[0].dataset, x, "test accuracy (%)")
     models = distinct(entries, "model")
     for i, model in enumerate(models):
         scores = [entry.scores() for entry in entries if entry.model == model]
-        places = np.arange(len(scores)) + 0.04 * (i - len(models) / 2)
-        errors = list(map(half_width, scores))
-        axes.errorbar(
-            places,
-            np.mean(scores, axis=1),
-            errors,
-            fmt="o-",
-            markersize=4,
-            color=_COLOR[model],
-            label=ROWS[model].title,
-        )
+        places = np.arange(len(scores)) + 0.04 * (i - (len(models) - 1) / 2)
+        means, color = np.mean(scores, axis=1), _COLOR[model]
+        axes.errorbar(places, means, _bars(scores, 0), fmt="o-", markersize=4, color=color, clip_on=False)
     axes.set_xticks(range(len(ticks)), ticks)
-    axes.grid(alpha=0.25)
+    axes.set_ylim(*np.clip(axes.get_ylim(), 0, 100))
+    return canvas
 
 
-def _legend(canvas: Figure) -> None:
-    canvas.legend(
-        *canvas.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize=9
-    )
+def _bars(rows: ArrayLike, least: float) -> Array:
+    """How far each row's bar reaches below and above its mean over seeds, within what is possible: `least` to 100."""
+    values = np.asarray(rows)
+    mean = values.mean(axis=1)
+    if values.shape[1] < SEEDS_FOR_INTERVALS:
+        ends = np.stack([values.min(axis=1), values.max(axis=1)])
+    else:
+        ends = mean + np.outer([-1, 1], list(map(half_width, values)))
+    return np.asarray(np.abs(ends.clip(least, 100) - mean))
+
+
+def _bars_note(entries: list[Entry]) -> str:
+    seeds = len(entries[0].configs)
+    if seeds == 1:
+        return "Each point is from one seed, so differences may be chance."
+    bars = "run from the lowest to the highest" if seeds < SEEDS_FOR_INTERVALS else "are their 95% intervals"
+    return f"Points are means of {seeds} seeds, and bars {bars}."
+
+
+def _legend(entries: list[Entry]) -> dict[str, str]:
+    return {ROWS[model].title: _COLOR[model] for model in distinct(entries, "model")}
+
+
+def _scatter(entry: Entry, colors: dict[int, str]) -> Figure:
+    result = entry.results[0]
+    canvas, axes = figure(f"{entry.variant}\nsilhouette {result['silhouette']:.2f}", "", "")
+    x, y = np.transpose(result["points"])
+    axes.scatter(x, y, s=8, c=[colors[c] for c in result["classes"]], rasterized=True)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="lightgrey")
+    return canvas
+
+
+def _heat_map(entry: Entry) -> Figure:
+    correlation = entry.results[0]["correlation"]
+    title = f"{entry.variant}\nmean diagonal {np.diag(correlation).mean():.2f}"
+    canvas, axes = figure(title, "node in the student", "node in the teacher", (PANEL[0], 3.3))
+    image = axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
+    axes.set(xticks=[], yticks=[])
+    canvas.colorbar(image, shrink=0.8, ticks=[-1, 0, 1], label="correlation")
+    return canvas

@@ -26,6 +26,8 @@ EXPERIMENT = "benchmark"
 
 @dataclass
 class Summary:
+    """How many cells a benchmark has and trained now, the graphs that it left out, and its tables."""
+
     cells: int = 0
     trained: int = 0
     skipped: list[str] = field(default_factory=list)
@@ -34,9 +36,12 @@ class Summary:
 
 @tracked_flow(name="amend-benchmark")
 def benchmark_flow(request: Request) -> Summary:
-    from amendflow_flows.benchmark.output import write_results
+    """Train the cells that `request` needs and no earlier command has finished, and write its tables and figures."""
+    from amendflow_flows.benchmark.folder import check_folder
+    from amendflow_flows.benchmark.output import planned_files, write_results
 
     session, summary, entries = current_session(), Summary(), request.entries()
+    check_folder(request.output, planned_files(entries))
     request.output.mkdir(parents=True, exist_ok=True)
     parent = Recorder(session, EXPERIMENT, f"benchmark, {request.seeds} seeds", "benchmark")
     with parent.running(), fanout(session, request.cluster) as cells:

@@ -7,26 +7,39 @@ import platform
 import re
 from collections.abc import Sequence
 
-from amendflow.files import atomic
-from amendflow.report.page import Picture, Table, render
+from amendflow.report.page import Part, Picture, Table, Terms, render
 from amendflow.version import __version__
 from amendflow_flows.benchmark import figures, tables
+from amendflow_flows.benchmark.folder import replace_files
+from amendflow_flows.benchmark.paper import CITATION
 from amendflow_flows.benchmark.plan import PARTS, ROWS, Entry, Request
+from amendflow_flows.benchmark.terms import terms_in
 
 _LATEX = str.maketrans(
     {"±": r"$\pm$", "Δ": r"$\Delta$", "−": "$-$", "→": r"$\to$", "%": r"\%", "_": r"\_", "&": r"\&", "#": r"\#"}
 )
+_SUMMARIES = ("index.html", "results.md", "cells.csv")
+_FILES = {
+    "table": ("table1.csv", "table1.tex"),
+    "new-nodes": ("new-nodes.csv", "new-nodes.tex"),
+    "label-rates": ("fig3-label-rates.png", "label-rates.csv", "label-rates.tex"),
+    "ablation": ("fig4-ablation.png", "ablation.csv", "ablation.tex"),
+    "sensitivity": ("fig5-sensitivity.png", "sensitivity.csv", "sensitivity.tex"),
+    "embeddings": ("fig6-tsne-{dataset}.png", "fig7-correlation-{dataset}.png"),
+    "latency": ("latency.png", "latency.csv", "latency.tex"),
+}
+
+
+def planned_files(entries: list[Entry]) -> set[str]:
+    """The names that `write_results` will write, known before anything is trained."""
+    return {*_SUMMARIES, *(_file(name.format(dataset=e.dataset)) for e in entries for name in _FILES[e.part])}
 
 
 def write_results(request: Request, entries: list[Entry], skipped: list[str]) -> tuple[list[Table], dict[str, bytes]]:
-    """Write every file into the request's folder, and return the tables and the files."""
-    parts = [shown for part in PARTS if (mine := [e for e in entries if e.part == part]) for shown in _show(part, mine)]
-    about = (
-        f"amendflow {__version__}; seeds {request.seed} to {request.seed + request.seeds - 1}; "
-        f"{platform.machine()}, {os.cpu_count()} cores."
-        + f" Settings: {request.settings}." * bool(request.settings)
-        + f" Not available, and left out: {', '.join(skipped)}." * bool(skipped)
-    )
+    """Write every file into the request's folder, in place of an earlier run's, and return the tables and the files."""
+    shown = [one for part in PARTS if (mine := [e for e in entries if e.part == part]) for one in _show(part, mine)]
+    parts: list[Part] = [*shown, terms_in("\n".join(map(_markdown, shown)))]
+    about = _about(request, skipped)
     texts = {
         "index.html": render("AMEND, rerun", about, parts),
         "results.md": "\n\n".join(["# AMEND, rerun", about, *map(_markdown, parts)]) + "\n",
@@ -36,11 +49,23 @@ def write_results(request: Request, entries: list[Entry], skipped: list[str]) ->
     for table in found:
         texts |= {f"{table.name}.csv": _csv([table.header, *table.rows]), f"{table.name}.tex": _latex(table)}
     files = {name: text.encode() for name, text in texts.items()}
-    files |= {_file(part): part.png for part in parts if isinstance(part, Picture)}
-    for name, content in files.items():
-        with atomic(request.output / name) as scratch:
-            scratch.write_bytes(content)
+    files |= {_file(f"{part.name}.png"): part.png() for part in parts if isinstance(part, Picture)}
+    replace_files(request.output, files)
     return found, files
+
+
+def _about(request: Request, skipped: list[str]) -> str:
+    seeds = (
+        f"seed {request.seed}" if request.seeds == 1 else f"seeds {request.seed} to {request.seed + request.seeds - 1}"
+    )
+    settings = ", ".join(f"{name} = {value}" for name, value in request.settings.items())
+    return (
+        f"The experiments of the AMEND paper ({CITATION}), run again and numbered as they are there. Terms are "
+        f"explained at the end. Measured with amendflow {__version__} under {seeds}, on {platform.machine()} with "
+        f"{os.cpu_count()} cores."
+        + f" Settings: {settings}." * bool(settings)
+        + f" Not available, and left out: {', '.join(skipped)}." * bool(skipped)
+    )
 
 
 def _show(part: str, entries: list[Entry]) -> list[Table | Picture]:
@@ -50,23 +75,25 @@ def _show(part: str, entries: list[Entry]) -> list[Table | Picture]:
         case "new-nodes":
             return [tables.new_nodes(entries)]
         case "label-rates":
-            return [figures.label_rates(entries), tables.sweep(entries, "The numbers of Fig. 3", part)]
+            return [figures.label_rates(entries), tables.sweep(entries, part)]
         case "ablation":
             return [figures.ablation(entries), tables.ablation(entries)]
         case "sensitivity":
-            return [figures.sensitivity(entries), tables.sweep(entries, "The numbers of Fig. 5", part)]
+            return [figures.sensitivity(entries), tables.sweep(entries, part)]
         case "embeddings":
             return [*figures.embeddings(entries)]
     return [figures.latency(entries), tables.latency(entries)]
 
 
-def _file(picture: Picture) -> str:
-    return f"{picture.name.replace(':', '-')}.png"
+def _file(name: str) -> str:
+    return name.replace(":", "-")
 
 
-def _markdown(part: Table | Picture) -> str:
+def _markdown(part: Part) -> str:
     if isinstance(part, Picture):
-        body = f"![{part.title}]({_file(part)})"
+        body = f"![{part.title}]({_file(part.name)}.png)"
+    elif isinstance(part, Terms):
+        body = "\n".join(f"- **{term}**: {meaning}" for term, meaning in part.meanings.items())
     else:
         rows = [part.header, ["---"] * len(part.header), *part.rows]
         body = "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)

@@ -1,5 +1,8 @@
-"""The mean accuracies (%) in Table 1 of Hong et al., "AMEND", IJCAI 2025."""
+"""The paper, and the mean accuracies (%) in its Table 1."""
 
+CITATION = (
+    "Hong, Lin, Ma, Li and Lu, “Aggregation Mechanism Based Graph Heterogeneous Networks Distillation”, IJCAI 2025"
+)
 GRAPHS = ("cora", "citeseer", "pubmed", "computers", "photo", "corafull", "cs", "physics")
 
 _ROWS = {

@@ -34,7 +34,7 @@ ROWS = {
     **{
         name: Row(_TITLES.get(name, name.upper()), {"method": name}) for name in METHODS if name not in ("amend", "mlp")
     },
-    "amend-paper": Row("AMEND (paper)", {"preset": "paper"}),
+    "amend-paper": Row("AMEND (paper preset)", {"preset": "paper"}),
     "amend": Row("AMEND (default)", {}),
 }
 AMENDS = {"amend-paper": "transductive", "amend": "inductive"}
@@ -62,7 +62,7 @@ _PAIRS = {
     "GT → GLNN": ("glnn", {}),
     "SAGE → NOSMOG": ("nosmog", {"teacher": "sage"}),
     "GT → VQGraph": ("vqgraph", {}),
-    "GT → AMEND (paper)": ("amend-paper", {}),
+    "GT → AMEND (paper preset)": ("amend-paper", {}),
     "GT → AMEND (default)": ("amend", {}),
 }
 
