@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 
 from amendflow.report.style import png, sheet, svg, text_width
 
-SCREENS = {"phone": 42, "tablet": 86, "desktop": 138}
+SCREENS = {"phone": 42, "tablet": 84, "desktop": 134}
 """The letters of a table that fit across each screen of the template: from 390, 768 and 1200 px."""
 UNBROKEN = 22
 """A cell of up to this many letters, such as a score with its interval, stays on one line."""
 _WRAPPED = 12
-"""The least width that the template gives to a longer cell."""
+"""The least width that the template gives to a longer cell, and to a row's name."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class Table:
 
         Where it is too wide it is split into runs of columns, and each run repeats the first column.
         """
-        first, *widths = map(self._width, range(len(self.header)))
+        widths = [self._width(column) for column in range(1, len(self.header))]
         found: dict[tuple[range, ...], list[str]] = {}
         for screen, room in SCREENS.items():
-            starts, used = [1], first
+            starts, used = [1], float(_WRAPPED)
             for column, width in enumerate(widths, 1):
                 if used + width > room and column > starts[-1]:
                     starts.append(column)
-                    used = first
+                    used = _WRAPPED
                 used += width
             found.setdefault(tuple(map(range, starts, [*starts[1:], len(self.header)])), []).append(screen)
         return found

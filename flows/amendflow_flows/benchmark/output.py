@@ -55,9 +55,8 @@ def write_results(request: Request, entries: list[Entry], skipped: list[str]) ->
 
 
 def _about(request: Request, skipped: list[str]) -> str:
-    seeds = (
-        f"seed {request.seed}" if request.seeds == 1 else f"seeds {request.seed} to {request.seed + request.seeds - 1}"
-    )
+    first, last = request.seed, request.seed + request.seeds - 1
+    seeds = f"seed {first}" if first == last else f"seeds {first} to {last}"
     settings = ", ".join(f"{name} = {value}" for name, value in request.settings.items())
     return (
         f"The experiments of the AMEND paper ({CITATION}), run again and numbered as they are there. Terms are "
