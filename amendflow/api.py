@@ -1,15 +1,10 @@
 """Training from Python, with no server and no files."""
 
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
-from amendflow.config import Config, resolve
-from amendflow.data.catalog import load_dataset
-from amendflow.data.pyg import from_pyg
-from amendflow.data.source import Reading, TableOptions
+from amendflow.config import Config
+from amendflow.data.inputs import read_input
 from amendflow.evaluation.scoring import evaluate
-from amendflow.graph.graph import Graph
 from amendflow.observer import SILENT, Observer
 from amendflow.pipeline import refit
 from amendflow.preparation.prepared import prepare
@@ -17,7 +12,6 @@ from amendflow.result import Result, timed
 from amendflow.serving.predictor import Predictor
 from amendflow.students.train import train_student
 from amendflow.teachers.train import train_teacher
-from amendflow.validation import validated
 
 
 def distill(
@@ -25,15 +19,13 @@ def distill(
 ) -> Result:
     """Train a teacher and distil it into a student.
 
-    `data` is a PyG `Data` or a built-in data set's name; or, with `edges`, a node table. Each table is a
-    pandas frame or a path. `settings` are fields of `Config`, and of `TableOptions` for tables; any
-    other name is an error.
+    `data` is a PyG `Data` or `HeteroData`, a networkx graph or a built-in data set's name; or, with `edges`, a node
+    table, or a list of one for each kind of node. Each table is a pandas frame or a path. `settings` are fields
+    of `Config` and of `TableOptions`; any other name, or one that would have no effect, is an error.
     """
-    options = validated(TableOptions, {key: settings.pop(key) for key in TableOptions.model_fields if key in settings})
-    config = resolve(config.model_dump(exclude_unset=True) if config else {}, options.implied_settings(), settings)
     seconds: dict[str, float] = {}
     with timed(seconds, "prepare"):
-        graph, columns = _graph(data, edges, options, observer)
+        graph, columns, _, config = read_input(data, edges, config, settings, observer)
         prepared = prepare(graph, config)
     with timed(seconds, "teacher"):
         teacher_outputs = train_teacher(prepared, config, observer)
@@ -45,14 +37,3 @@ def distill(
         with timed(seconds, "refit"):
             bundle = refit(graph, bundle, config, observer)
     return Result(Predictor(bundle), distilled.student, config, bundle.card["test"], seconds, columns)
-
-
-def _graph(data: Any, edges: Any, options: TableOptions, observer: Observer) -> tuple[Graph, Reading]:
-    if edges is not None:
-        from amendflow.data.tables import from_tables
-
-        nodes, edges = (Path(table) if isinstance(table, str | PathLike) else table for table in (data, edges))
-        return from_tables("graph", nodes, edges, options)
-    if isinstance(data, str):
-        return load_dataset(data, observer), {}
-    return data if isinstance(data, Graph) else from_pyg(data), {}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 
 from amendflow.arrays import Array, Frame, Label, Series
 from amendflow.data.clock import read_times
@@ -11,9 +12,11 @@ from amendflow.data.features import read_features, read_roles
 from amendflow.data.labels import read_classes
 from amendflow.data.source import Reading, TableOptions
 from amendflow.errors import InputError, option
+from amendflow.graph.graph import Graph
 from amendflow.tables.cells import MISSING
 from amendflow.tables.columns import Column, Table, column_key
 from amendflow.tables.files import header_with, read_whole
+from amendflow.tables.relations import Clock
 from amendflow.tables.sheet import Sheet, id_texts, texts
 
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -32,6 +35,14 @@ class NodeTable:
     time_column: Column | None
     times: Array | None
     reading: Reading
+
+    def graph(self, name: str, clock: Clock | None, bare: Array | None = None) -> Graph:
+        """These nodes, as yet without edges."""
+        adj, ids = sp.csr_array((len(self.y), len(self.y)), dtype=bool), self.ids.tolist()
+        return Graph(
+            name, self.features, adj, self.y, self.classes, ids, str(self.ids.name).strip(), self.roles,
+            times=self.times, clock=clock, bare=bare,
+        )  # fmt: skip
 
 
 def node_sheet(nodes: Path | Frame, options: TableOptions, name: str = "The node table") -> Sheet:

@@ -1,32 +1,94 @@
 """A graph from a PyTorch Geometric `Data`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-import torch
+import pandas as pd
 
+from amendflow.arrays import Array, Label
+from amendflow.data.clock import clock_for
+from amendflow.data.relations import with_edges
+from amendflow.data.source import Reading, TableOptions
+from amendflow.data.stores import (
+    EDGE_KEYS,
+    NODE_KEYS,
+    Store,
+    as_array,
+    edge_values,
+    ends_of,
+    features_of,
+    roles_of,
+    times_of,
+)
 from amendflow.errors import InputError
 from amendflow.graph.graph import Graph, from_matrices
-from amendflow.graph.splits import roles_from_indices
+from amendflow.tables.sheet import Sheet
 
-_MASKS = {"train": "train_mask", "valid": "val_mask", "test": "test_mask"}
+PYG_OPTIONS = frozenset({"directed", "score_after", "label_delay"})
+"""The options that a `Data` does not settle by itself."""
+UNUSED = "dropped: not an attribute that is read"
 
 
-def from_pyg(data: Any) -> Graph:
-    """`x` may be dense, sparse or absent. The masks, or the first column of each, are the public split."""
-    if any(getattr(data, name, None) is None for name in ("edge_index", "y")):
-        raise InputError("Expected a PyG Data with edge_index and y, or a node table and an edge table.")
-    labels, edge_index = data.y.detach().cpu().numpy(), data.edge_index.cpu().numpy()
-    if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.dtype.kind not in "iu":
-        raise InputError(f"edge_index must be integers of shape [2, edges], not {list(edge_index.shape)}.")
-    x = torch.zeros(len(labels), 0) if getattr(data, "x", None) is None else data.x.detach().cpu().float()
-    if x.layout != torch.strided:
-        entries = x.to_sparse_coo().coalesce()
-        x = sp.csr_array((entries.values().numpy(), tuple(entries.indices().numpy())), shape=x.shape)
-    masks = {part: getattr(data, name, None) for part, name in _MASKS.items()}
-    roles = None
-    if all(mask is not None for mask in masks.values()):
-        parts = {part: np.asarray(mask.cpu()) for part, mask in masks.items() if mask is not None}
-        roles = roles_from_indices({k: v[:, 0] if v.ndim > 1 else v for k, v in parts.items()}, len(labels), "Data")
-    return from_matrices("graph", x if sp.issparse(x) else x.numpy(), edge_index[0], edge_index[1], labels, roles)
+def from_pyg(data: Any, options: TableOptions) -> tuple[Graph, Reading]:
+    """The graph, whose ids are row numbers, and what each attribute was taken to be."""
+    store = attributes(data)
+    if not {"edge_index", "y"} <= store.keys():
+        raise InputError("A PyG Data needs edge_index and y.")
+    labels, names = class_numbers(as_array(store["y"]))
+    x = features_of(store, len(labels))
+    ends = ends_of(store, (x.shape[0], x.shape[0]), "Data")
+    if not ends.size:
+        raise InputError("Data's edge_index is empty: it has no edges.")
+    graph = from_matrices("graph", x, ends[0, :0], ends[1, :0], labels)
+    nodes, edges = _by_level(store, graph.size, ends.shape[1])
+    roles, masks = roles_of(nodes, graph.y >= 0, "Data")
+    column, times = times_of(nodes, graph.size, "Data")
+    options.check_clock(column is not None, "Give the Data a time for each node")
+    clock = clock_for(column, options) if column else None
+    graph = replace(graph, classes=names or graph.classes, roles=roles, times=times, clock=clock)
+    further = Sheet(edge_values(edges, ends.shape[1], "Data"), "Data", first_row=0)
+    graph, reading = with_edges(graph, ends[0], ends[1], further, with_edge_time(options, further))
+    said = {"y": f"label of {(graph.y >= 0).sum():,} nodes"} | masks | ({column.name: "time"} if column else {})
+    return graph, said | dict.fromkeys(sorted(store.keys() - NODE_KEYS - EDGE_KEYS), UNUSED) | reading
+
+
+def attributes(store: Any) -> dict[str, Any]:
+    """What a `Data`, or one store of a `HeteroData`, holds."""
+    return {name: value for name, value in store.to_dict().items() if value is not None}
+
+
+def class_numbers(labels: Array) -> tuple[Array, tuple[Label, ...] | None]:
+    """Labels as numbers of which a negative one means none; and the classes, if they are not those numbers."""
+    if labels.dtype.kind in "OSU":
+        text = pd.Series(labels.reshape(-1), dtype="str").str.strip()
+        codes, names = pd.factorize(text.mask(text == ""), sort=True)
+        return codes.reshape(labels.shape), tuple(names)
+    if labels.dtype == bool:
+        return labels.astype(int), None
+    # With -1 for no label, these would be a single class.
+    if np.array_equal(np.unique(labels[~np.isnan(labels)]), (-1, 1)):
+        return (labels + 1) / 2, (-1, 1)
+    return labels, None
+
+
+def with_edge_time(options: TableOptions, further: Sheet) -> TableOptions:
+    """PyG's times are plain numbers, which would otherwise pass for weights."""
+    if "edge_time" in further and "time" in further:
+        raise InputError(f"{further.name} has both a time and an edge_time for its edges. Keep one.")
+    return options.model_copy(update={"edge_time": next((n for n in ("edge_time", "time") if n in further), None)})
+
+
+def _by_level(store: Store, nodes: int, edges: int) -> tuple[Store, Store]:
+    """The attributes of nodes and of edges. Its length says whose `time` is."""
+    if "time" not in store:
+        return store, store
+    length = as_array(store["time"]).size
+    of_nodes, of_edges = length == nodes and "node_time" not in store, length == edges and "edge_time" not in store
+    if of_nodes == of_edges:
+        raise InputError(
+            f"Cannot tell whose time this is: it has {length:,} values, for {nodes:,} nodes and {edges:,} edges. "
+            "Call the nodes' node_time and the edges' edge_time."
+        )
+    untimed = {name: value for name, value in store.items() if name != "time"}
+    return (store, untimed) if of_nodes else (untimed, store)

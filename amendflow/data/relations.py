@@ -81,6 +81,8 @@ def _layout(sheet: Sheet, options: TableOptions, clock: Clock | None) -> tuple[E
     types: tuple[str, ...] = ()
     if kind:
         types, uses[kind.name] = _commonest_types(sheet.column(kind.name))
+    if time and not clock:
+        uses[time.name] += f"; it keeps later edges from a node only with {option('time_column')}"
     if time and clock and (time.kind == "date") != (clock.column.kind == "date"):
         raise InputError(
             f"{sheet.name}, column {time.name!r}, holds {time.kind}s, but the nodes' time {clock.column.name!r} holds "

@@ -77,10 +77,11 @@ class TableOptions(FileFormat):
         if idle := [option(name) for name in self.given() if name not in allowed | ANY_GRAPH]:
             raise InputError(f"{', '.join(idle)}: {why}.")
 
-    def check_clock(self, timed: bool) -> None:
+    def check_clock(self, timed: bool, remedy: str = "") -> None:
         """Refuse durations where nodes have no time to count them from."""
         if not timed:
-            why = f"no effect without the time at which each node appeared. Name it with {option('time_column')}"
+            remedy = remedy or f"Name it with {option('time_column')}"
+            why = f"no effect without the time at which each node appeared. {remedy}"
             self.allow_only(TableOptions.model_fields.keys() - {"score_after", "label_delay"}, why)
 
 

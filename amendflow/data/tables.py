@@ -23,6 +23,7 @@ from amendflow.tables.sheet import Sheet, texts
 
 NodeInput = Path | Frame | Sequence[Path | Frame] | Mapping[str, Path | Frame]
 """One table, or one for each kind of node."""
+_BINARY = frozenset({".parquet", ".pq", ".xlsx"})
 
 
 def from_tables(name: str, nodes: NodeInput, edges: Path | Frame, options: TableOptions) -> tuple[Graph, Reading]:
@@ -30,7 +31,10 @@ def from_tables(name: str, nodes: NodeInput, edges: Path | Frame, options: Table
     options.check_clock(bool(options.time_column))
     if options.edge_source and column_key(options.edge_source) == column_key(options.edge_target):
         raise InputError(f"{option('edge_source')} and {option('edge_target')} must be different columns.")
-    table, node_columns = _node_table(nodes, options)
+    kinds = _by_kind(nodes)
+    if not any(map(_is_text, [*kinds.values(), edges])):
+        options.allow_only(TableOptions.model_fields.keys() - {"encoding", "separator"}, "only for text files")
+    table, node_columns = _node_table(kinds, options)
     clock = clock_for(table.time_column, options) if table.time_column else None
     ids = pa.chunked_array(table.ids, pa.large_string()).combine_chunks()
     rows = scan_edges(edges, ids, options, (options.edge_source, options.edge_target))
@@ -47,10 +51,7 @@ def from_tables(name: str, nodes: NodeInput, edges: Path | Frame, options: Table
         table = with_bare_nodes(table, rows.ids.take(missing).to_pylist())
         bare = np.arange(len(table.ids)) >= len(ids)
 
-    graph = Graph(
-        name, table.features, None, table.y, table.classes, table.ids.tolist(), str(table.ids.name).strip(),
-        table.roles, times=table.times, clock=clock, bare=bare,
-    )  # fmt: skip
+    graph = table.graph(name, clock, bare)
     graph, reading = with_edges(graph, found[rows.source], found[rows.target], rows.further, options, rows.end_columns)
     ends = {f"{column} (edges)": end for column, end in zip(rows.end_columns, ("source", "target"), strict=True)}
     del rows
@@ -58,9 +59,12 @@ def from_tables(name: str, nodes: NodeInput, edges: Path | Frame, options: Table
     return graph, table.reading | ends | reading
 
 
-def _node_table(nodes: NodeInput, options: TableOptions) -> tuple[NodeTable, list[str]]:
+def _is_text(table: Path | Frame) -> bool:
+    return isinstance(table, Path) and not table.is_dir() and _BINARY.isdisjoint(map(str.lower, table.suffixes))
+
+
+def _node_table(given: Mapping[str, Path | Frame], options: TableOptions) -> tuple[NodeTable, list[str]]:
     """All nodes, and the names of the columns that they came with."""
-    given = _by_kind(nodes)
     sheets = {
         kind: node_sheet(table, options, "The node table" + f" {kind!r}" * (len(given) > 1))
         for kind, table in given.items()
@@ -93,7 +97,11 @@ def _by_kind(nodes: NodeInput) -> dict[str, Path | Frame]:
 
 def _check_named_columns(options: TableOptions, nodes_name: str, node_columns: list[str], further: Sheet) -> None:
     have = [*node_columns, *map(str, further.frame.columns)]
-    for name in options.columns:
+    taken = {column_key(name) for name in (options.id, options.label, options.split_column) if name}
+    for name, kind in options.columns.items():
+        if column_key(name) in taken and name not in further:
+            problem = "has no effect, since that column is the id, the label or the split, and never a feature"
+            raise InputError(f"{option('columns', {name: kind})} {problem}.")
         if column_key(name) not in map(column_key, have):
             raise InputError(
                 f"{nodes_name} has no column {name!r}, nor has {further.name} beside its ends; "

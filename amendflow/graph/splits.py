@@ -38,7 +38,8 @@ def roles_from_indices(parts: Mapping[str, Nodes], size: int, where: str) -> Arr
         if part not in parts:
             raise InputError(f"{where} has no {part!r} array; a split needs train, valid and test.")
         nodes = np.asarray(parts[part])
-        if nodes.dtype == bool and nodes.shape == (size,):
+        # A mask may be of any type; as many indices as nodes would not all be 0 or 1.
+        if nodes.shape == (size,) and nodes.dtype.kind in "biuf" and np.isin(nodes, (0, 1)).all():
             nodes = np.flatnonzero(nodes)
         if nodes.dtype.kind not in "iu" or nodes.ndim != 1 or ((nodes < 0) | (nodes >= size)).any():
             raise InputError(f"{where}: {part!r} must list node indices from 0 to {size - 1}.")
@@ -60,7 +61,7 @@ def _split(graph: Graph, settings: DataSettings) -> Array:
                 raise InputError(f"A split in time needs a time column: name it with {option('time_column')}.")
             # Nodes that have always been there come before every cut, and so are never held out.
             dated = graph.times[labelled & np.isfinite(graph.times)]
-            moments = np.quantile(dated, cuts, method="inverted_cdf") if len(dated) else [np.inf]
+            moments = np.quantile(dated, np.round(cuts, 12), method="inverted_cdf") if len(dated) else [np.inf]
             return (np.digitize(graph.times, moments, right=True) + Role.TRAIN).astype(np.uint8)
     own = with_split_file(graph, settings.split).roles
     if own is None:

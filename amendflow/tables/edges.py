@@ -98,6 +98,8 @@ def edge_sheets(
 ) -> Iterator[Sheet]:
     """The table in chunks, with one edge in each row."""
     if not isinstance(edges, Path):
+        if isinstance(edges, pd.DataFrame) and any(name and name not in edges for name in edges.index.names):
+            edges = edges.reset_index()
         yield Sheet(upright(edges, ids, _FRAME, value_columns), _FRAME, decimal=form.decimal)
         return
     sheets = read_chunks(edges, edge_header(ids, names), form, _CHUNK)

@@ -80,7 +80,8 @@ def edge_header(ids: pa.Array, names: Names) -> FindHeader:
                 return row, place + 1
             if row[0] and (names_a_node or any(_looks_alike(row, below) for below in rows[place + 1 : place + 2])):
                 return _unnamed(rows[place:]), place
-            return row, place + 1
+            if _names_both_ends(row) or not any(map(_names_both_ends, filter(known.isdisjoint, rows[place + 1 :]))):
+                return row, place + 1
         return rows[0], 1
 
     return find
@@ -88,6 +89,10 @@ def edge_header(ids: pa.Array, names: Names) -> FindHeader:
 
 def _is_comment(first_cell: str) -> bool:
     return bool(re.match(r"[#%]+(\s|$)", first_cell))
+
+
+def _names_both_ends(row: list[str]) -> bool:
+    return {-1, 1} <= {_side(cell) for cell in row if not re.search(r"\d", cell)} and not _is_comment(row[0])
 
 
 def _is_numbered(row: list[str], names_a_node: bool, rows_left: int) -> bool:
@@ -198,6 +203,13 @@ def _by_content(sheet: Sheet, ids: pa.Array, usable: list[int], given: list[int]
     for pair in (exact, named):
         if opposed(pair):
             return pair
+    words = [place for place in likely if pd.to_numeric(cells[place], errors="coerce").isna().all()]
+    if (
+        len(candidates) == 1
+        and settles(pair := sorted({*candidates, *words}))
+        and min(map(distinct.__getitem__, pair)) > 1
+    ):
+        return pair
     found = ", ".join(repr(str(names[place])) for place in holds_ids[:20])
     cause = f"these columns hold node ids: {found}" if found else "it matches no node, in any column"
     raise InputError(

@@ -89,7 +89,7 @@ def test_ids_and_labels_survive_exactly(read):
     assert [graph.classes[place] for place in graph.y] == labels
     assert sorted(zip(*graph.adj.tocoo().coords, strict=True)) == [(0, 2), (2, 0), (5, 8), (8, 5)]
     assert "unlabelled=" in reading["label"]
-    assert read(nodes, "from,to\n", unlabelled="NA")[0].y[0] == -1
+    assert read(nodes, "from,to\n007,7\n", unlabelled="NA")[0].y[0] == -1
 
 
 def test_long_integer_ids_in_frames_and_parquet(tmp_path):
