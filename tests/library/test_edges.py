@@ -95,7 +95,7 @@ def test_the_ends_are_found_in_training_and_in_prediction(read, file, export):
 
 def test_three_columns_of_ids_need_an_option(read):
     edges = beside(named("a", "b"), c=PAIRS.source[::-1].to_numpy())
-    with pytest.raises(InputError, match="hold node ids: 'c', 'a', 'b'.*edge_source="):
+    with pytest.raises(InputError, match=r"hold node ids: 'c', 'a', 'b'.*edge_source="):
         read(edges, NODES)
     graph, reading = read(edges, NODES, edge_source="B", edge_target="a", directed=True)
     assert np.array_equal(graph.edges.source + 1, PAIRS.target)
