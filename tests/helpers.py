@@ -127,7 +127,7 @@ class Shell:
 
 def answers(url):
     with suppress(httpx.TransportError):
-        return httpx.get(url, trust_env=False, follow_redirects=True).status_code == 200
+        return httpx.get(url, trust_env=False).status_code == 200
     return False
 
 
@@ -135,7 +135,9 @@ def check_links(client, run_id, mlflow, prefect):
     """Follows a run's link to Prefect, and that flow run's link back. Returns the flow run."""
     run = client.get_run(run_id)
     link = re.fullmatch(r"\[.*\]\((.*)/runs/flow-run/(.*)\)", run.data.tags["mlflow.note.content"])
-    assert link[1] == prefect and answers(f"{prefect}/runs/flow-run/{link[2]}")
+    assert link[1] == prefect
+    as_a_browser = {"headers": {"accept": "text/html"}, "follow_redirects": True, "trust_env": False}
+    httpx.get(f"{prefect}/runs/flow-run/{link[2]}", **as_a_browser).raise_for_status()
     (flow_run,) = call_prefect(prefect, "flow_runs/filter", {"flow_runs": {"id": {"any_": [link[2]]}}})
     (back,) = call_prefect(prefect, "artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [link[2]]}}})
     page = f"{mlflow}/#/experiments/{run.info.experiment_id}/runs/{run_id}?workflowType=machine_learning"

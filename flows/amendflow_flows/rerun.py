@@ -12,6 +12,7 @@ from amendflow.validation import validated
 from amendflow_flows.job import Job
 from amendflow_flows.promotion import promote_task
 from amendflow_flows.run import Finished, flow_run_name, run_flow
+from amendflow_flows.runtime.flow_runs import hide_explained_tracebacks
 from amendflow_flows.session import SilentListener, open_session
 
 
@@ -48,5 +49,7 @@ def rerun(job: dict[str, Any], promote: bool = True) -> State[Any] | None:
             finished = train(checked, promote)
             session.listener.say(f"Run {finished.runs[0]['run_id']}: {finished.promotion or 'promotion is off'}")
     except AmendError as error:
+        hide_explained_tracebacks()
+        get_run_logger().error("%s", error)
         return Failed(message=str(error))
     return None

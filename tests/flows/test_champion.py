@@ -112,6 +112,11 @@ def test_each_version_tells_its_score_and_its_history(model):
     assert [line.partition(" UTC, ")[2] for line in history] == events
 
 
+def test_a_users_text_in_a_reason_is_no_markup(model):
+    consider(model.store, model.train("thu"), lambda _: (False, "the classes changed (![a](b)\n<i>)"))
+    assert model.client.get_model_version(model.name, "4").description.endswith(r"(!\[a](b) \<i>)")
+
+
 def test_every_page_of_experiments_is_read(store, monkeypatch):
     made = {store.experiment(name): name for name in "abcde"}
     search = store.client.search_experiments

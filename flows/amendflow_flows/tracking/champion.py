@@ -1,5 +1,6 @@
 """Moving the `champion` alias, and keeping in the registry why and when it moved."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -146,7 +147,9 @@ def _record(store: Store, version: ModelVersion, event: str, reason: str) -> str
     summary, when = f"{event}: {reason}", f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
     client.set_model_version_tag(name, number, "promotion", summary)
     client.set_model_version_tag(name, number, "promotion_time", when)
-    lines = [*(client.get_model_version(name, number).description or "").splitlines(), f"- {when}, {summary}"]
+    # A description is Markdown, and a reason can quote the user's columns and classes.
+    text = re.sub(r"([\\<\[*])", r"\\\1", " ".join(summary.split()))
+    lines = [*(client.get_model_version(name, number).description or "").splitlines(), f"- {when}, {text}"]
     while len(lines) > 2 and len("\n".join(lines)) > _DESCRIPTION:
         del lines[1]
     client.update_model_version(name, number, "\n".join(lines))

@@ -36,5 +36,5 @@ def announce(name: str, url: str) -> None:
         for flow_run_id in filter(None, (flow_run.id, flow_run.parent_flow_run_id)):
             link = f"[Open the run in MLflow]({url})"
             client.create_artifact(
-                ArtifactCreate(type="markdown", data=link, description=name, flow_run_id=flow_run_id)
+                ArtifactCreate(type="markdown", data=link, description="This run in MLflow", flow_run_id=flow_run_id)
             )
