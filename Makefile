@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint speed
+.PHONY: run test lint speed dist
 
 run: .venv/installed
 	$(BIN)/amend tune --dataset demo --trials 8
@@ -18,6 +18,10 @@ lint: .venv/installed
 
 speed: .venv/installed
 	$(BIN)/python -m benchmarks
+
+dist: .venv/installed
+	$(BIN)/hatchling build --target wheel --directory dist
+	$(BIN)/python -m amendflow.serving.wheel dist
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from amendflow.errors import AmendError, InputError
+from amendflow.installed import require_whole_product
 from amendflow.version import __version__
 
 if TYPE_CHECKING:
@@ -27,4 +28,6 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'amendflow' has no attribute {name!r}")
+    if not _HOMES[name].startswith("serving."):
+        require_whole_product(f"amendflow.{name}")
     return getattr(import_module(f"amendflow.{_HOMES[name]}"), name)

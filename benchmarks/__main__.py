@@ -12,6 +12,7 @@ PARTS = {
         serving.one_prediction,
         serving.many_rows,
         serving.http,
+        serving.swap,
         commands.whole_command,
         commands.start_up,
         commands.overhead,

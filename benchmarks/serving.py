@@ -1,10 +1,12 @@
 """Predictions from Python, from the command line and over HTTP."""
 
+import asyncio
 import json
 import re
 import socket
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from statistics import geometric_mean
 from typing import Any
@@ -21,9 +23,11 @@ from amendflow.evaluation.timing import latencies
 from amendflow.graph.graph import Graph
 from benchmarks.measure import AMEND, Row, running, scratch, use
 
+_HEAD = b"POST /predict HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+_CLIENTS, _WARM_UP_SECONDS, _LOAD_SECONDS = 64, 4, 10
 _EMPTY_ROUTE = """
 from fastapi import FastAPI
-from amendflow.serving.http import serve_app
+from amendflow.serving.server import serve_app
 
 app = FastAPI()
 
@@ -90,7 +94,6 @@ def http() -> Iterator[Row]:
     """The same requests to both servers in turn, over bare kept-alive sockets, so that the client costs little."""
     nodes, edges = example_tables()
     bodies = [json.dumps(request).encode() for request in _requests(nodes)]
-    head = b"POST /predict HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
     with scratch() as folder, ExitStack() as stack:
         amendflow.distill(nodes, edges).predictor.save(folder / "model")
         connections = []
@@ -106,8 +109,47 @@ def http() -> Iterator[Row]:
                 reply += case[0].recv(65536)
             assert reply.startswith(b"HTTP/1.1 200"), reply
 
-        cases = [(connection, head % len(body) + body) for connection in connections for body in bodies]
+        cases = [(connection, _HEAD % len(body) + body) for connection in connections for body in bodies]
         ours, theirs = 1e6 * latencies(ask, cases, rounds=40).reshape(-1, 2, len(bodies)).swapaxes(0, 1)
     for share in (50, 99):
         one, other = np.percentile(ours, share), np.percentile(theirs, share)
         yield Row(f"HTTP p{share}", f"{one:.0f} µs", f"{other:.0f} µs (empty FastAPI route)", f"{one / other:.2f}x")
+
+
+def swap() -> Iterator[Row]:
+    """Clients that each ask again as soon as they are answered, while another model is exported over the folder."""
+    nodes, edges = example_tables()
+    old, new = (amendflow.distill(nodes, edges, seed=seed).predictor for seed in (0, 1))
+    requests = [_HEAD % len(body) + body for body in (json.dumps(request).encode() for request in _requests(nodes))]
+
+    async def client(port: int, seconds: float) -> list[tuple[float, bytes]]:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        answers, end = [], time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end:
+            writer.write(requests[len(answers) % len(requests)])
+            head = await reader.readuntil(b"\r\n\r\n")
+            body = await reader.readexactly(int(re.findall(rb"content-length: (\d+)", head)[0]))
+            assert head.startswith(b"HTTP/1.1 200"), body
+            answers.append((time.perf_counter() - start, body))
+        writer.close()
+        return answers
+
+    async def load(port: int, export: Callable[[], None]) -> list[tuple[float, bytes]]:
+        await asyncio.gather(*(client(port, _WARM_UP_SECONDS) for _ in range(_CLIENTS)))
+        clients = asyncio.gather(*(client(port, _LOAD_SECONDS) for _ in range(_CLIENTS)))
+        await asyncio.sleep(_LOAD_SECONDS / 3)
+        await asyncio.to_thread(export)
+        return [answer for answers in await clients for answer in answers]
+
+    for workers in (1, 2):
+        with scratch() as folder:
+            old.save(folder / "model")
+            command = (AMEND, "serve", "model", "--port", 0, "--workers", workers)
+            with running(*command, folder=folder, until="http://") as line:
+                port = int(re.findall(r":(\d+)", line)[0])
+                seconds, bodies = zip(*asyncio.run(load(port, lambda: new.save(folder / "model"))), strict=True)
+        assert len({json.loads(body)["model"] for body in bodies}) == 2, "the swap did not happen under load"
+        yield Row(
+            f"HTTP, {_CLIENTS} clients during a swap, `--workers {workers}`",
+            f"{len(seconds) / _LOAD_SECONDS:,.0f} requests/s, p99 {1e3 * np.percentile(seconds, 99):.1f} ms",
+        )

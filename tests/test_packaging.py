@@ -1,10 +1,18 @@
 """The package as users install it, away from the checkout. Its dependencies are those of this environment."""
 
 import json
+import re
+import sys
+import tomllib
+from importlib import metadata
 
+import httpx
 import pytest
+from packaging.requirements import Requirement
 
-from tests.helpers import QUICK, ROOT
+from amendflow.serving import wheel
+from amendflow.serving.export import export_model
+from tests.helpers import QUICK, ROOT, Shell
 
 OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 
@@ -21,7 +29,7 @@ def test_an_installed_copy_runs_a_study_and_reports_on_it(amend, form):
     site = amend.folder / "site"
     amend("install", *OFFLINE, "--target", site, source, program="pip")
     packages = sorted(path.parent.name for path in site.glob("*/__init__.py"))
-    assert packages == ["amendflow", "amendflow_cli", "amendflow_flows"]
+    assert packages == ["amendflow", "amendflow_cli", "amendflow_flows", "amendflow_mlflow"]
 
     amend.environment["PYTHONPATH"] = str(site)
     where = amend("-c", "; ".join(f"import {name}; print({name}.__file__)" for name in packages), program="python")
@@ -29,3 +37,56 @@ def test_an_installed_copy_runs_a_study_and_reports_on_it(amend, form):
     printed = json.loads(amend("tune", *QUICK, "--trials", 2, "--json", program=site / "bin/amend").stdout)
     amend("report", printed["runs"][0]["run_id"], "--output", "report.html", program=site / "bin/amend")
     assert "<img" in (amend.folder / "report.html").read_text()
+
+
+def link_installed(requirements, site, extra=""):
+    """Link what `requirements` need from this environment into `site`, as if pip had fetched it."""
+    for needed in map(Requirement, requirements):
+        if not needed.marker or needed.marker.evaluate({"extra": extra}):
+            installed = metadata.distribution(needed.name)
+            for name in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+                if not (site / name).exists():
+                    (site / name).symlink_to(installed.locate_file(name))
+            link_installed(installed.requires or (), site)
+
+
+def test_an_exported_folder_serves_in_an_environment_with_only_the_small_package(customers, tables, tmp_path):
+    shell, predictor = Shell(tmp_path, PYTHONPATH=""), customers.predictor
+    shell("-m", "venv", "--without-pip", "small", program="python")
+    site, python, amend = (
+        tmp_path / "small" / path
+        for path in (f"lib/python3.{sys.version_info.minor}/site-packages", "bin/python", "bin/amend")
+    )
+    link_installed(wheel.DEPENDENCIES, site)
+    export_model(predictor.bundle, tmp_path / "model")
+    shell("--python", python, "install", "--quiet", "--no-index", "-r", "model/requirements.txt", program="pip")
+    assert sum(file.stat().st_size for top in site.iterdir() for file in top.rglob("*")) < 300e6
+
+    # What the image would hold and run.
+    dockerfile = (tmp_path / "model/Dockerfile").read_text()
+    (image := tmp_path / "image").mkdir()
+    for pattern in " ".join(re.findall(r"^COPY (?:--\S+ )?(.*) \./$", dockerfile, re.MULTILINE)).split():
+        (file,) = (tmp_path / "model").glob(pattern)
+        (image / file.name).hardlink_to(file)
+    here = {"/model": image, "0.0.0.0": "127.0.0.1", "8000": 0}
+    command = [here.get(word, word) for word in json.loads(dockerfile.rpartition("CMD")[2])[1:]]
+    row = json.loads(tables[0].iloc[0].to_json())
+    with shell.background(*command, program=amend) as server:
+        reply = httpx.post(f"{server.address()}/predict", json={"features": row}, trust_env=False, timeout=60)
+        assert reply.json()["confidence"] == pytest.approx(predictor.predict_one(row).confidence)
+
+    tables[0].to_csv(tmp_path / "nodes.csv", index=False)
+    predict = ["predict", "model", "--nodes", "nodes.csv", "--output", "out.xlsx"]
+    assert "amendflow-serve[tables]" in shell(*predict, program=amend, status=1).stderr
+    for command in (["run"], ["serve", "models:/churn@champion"]):
+        assert "needs the full package" in shell(*command, program=amend, status=1).stderr
+    code = "import amendflow\ntry: amendflow.distill\nexcept ImportError as error: print(error)"
+    assert "needs the full package" in shell("-c", code, program=python).stdout
+    link_installed(wheel.TABLE_DEPENDENCIES, site)
+    assert "Wrote 600 predictions" in shell(*predict, program=amend).stdout
+
+
+def test_the_small_package_asks_for_the_same_releases_as_the_whole():
+    whole = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert {*wheel.DEPENDENCIES, *wheel.TABLE_DEPENDENCIES} < set(whole["dependencies"])
+    assert wheel.build_wheel().version == whole["version"]

@@ -75,16 +75,13 @@ def read_folder(folder: Path, restore: Callable[[dict[str, Any]], T]) -> T:
 
     Each file is a read-only `memoryview` of a memory map, which stays valid when the model is replaced.
     """
-    try:
-        manifest, files = _snapshot(folder)
-        for name, content in files.items():
-            if hashlib.sha256(content).hexdigest() != manifest.sha256[name]:
-                raise OSError(f"{name} does not match its checksum")
-        return restore(files)
-    except PermissionError as error:
-        raise InputError(f"The model in {folder} cannot be read ({error}).") from error
-    except (OSError, KeyError, TypeError, orjson.JSONDecodeError, ValidationError, SafetensorError) as error:
-        raise InputError(f"The model in {folder} is damaged ({error}). Export it again.") from error
+    return _read(folder, _map, lambda files, _: restore(files))
+
+
+def copy_folder(folder: Path, target: Path) -> None:
+    """Copy the bundle in `folder`. It is read without maps, which would crash us if a file were cut meanwhile."""
+    files, format = _read(folder, lambda file: file.read(), lambda *found: found)
+    write_folder(target, files, {}, format)
 
 
 def fingerprint(folder: Path) -> str:
@@ -96,7 +93,20 @@ def fingerprint(folder: Path) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def _snapshot(folder: Path) -> tuple[_Manifest, dict[str, memoryview]]:
+def _read(folder: Path, read: Callable[[IO[bytes]], Any], restore: Callable[[dict[str, Any], int], T]) -> T:
+    try:
+        manifest, files = _snapshot(folder, read)
+        for name, content in files.items():
+            if hashlib.sha256(content).hexdigest() != manifest.sha256[name]:
+                raise OSError(f"{name} does not match its checksum")
+        return restore(files, manifest.format)
+    except PermissionError as error:
+        raise InputError(f"The model in {folder} cannot be read ({error}).") from error
+    except (OSError, KeyError, TypeError, orjson.JSONDecodeError, ValidationError, SafetensorError) as error:
+        raise InputError(f"The model in {folder} is damaged ({error}). Export it again.") from error
+
+
+def _snapshot(folder: Path, read: Callable[[IO[bytes]], Any]) -> tuple[_Manifest, dict[str, Any]]:
     """The files belong together if the manifest is the same file before and after they are opened."""
     while True:
         with ExitStack() as stack:
@@ -110,7 +120,7 @@ def _snapshot(folder: Path) -> tuple[_Manifest, dict[str, memoryview]]:
             files = {name: stack.enter_context(_open_newest(folder, name)) for name in FILES}
             after = stack.enter_context(_open_manifest(folder))
             if os.path.sameopenfile(before.fileno(), after.fileno()):
-                return _Manifest.model_validate(manifest), {name: _map(file) for name, file in files.items()}
+                return _Manifest.model_validate(manifest), {name: read(file) for name, file in files.items()}
 
 
 def _open_manifest(folder: Path) -> IO[bytes]:

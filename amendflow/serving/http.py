@@ -1,53 +1,48 @@
-"""The HTTP interface."""
+"""The HTTP routes."""
 
-import socket
+import asyncio
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 from typing import Any
 
 import orjson
-import uvicorn
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import ClientDisconnect
 
-from amendflow.errors import AmendError, InputError
-from amendflow.serving.predictor import Predictor
+from amendflow.errors import INTERFACE, InputError
+from amendflow.serving.answer import describe
+from amendflow.serving.live import LiveModel, Version
+from amendflow.serving.messages import (
+    MAX_BATCH,
+    Answer,
+    Answers,
+    Node,
+    Problem,
+    answer_batch,
+    answer_node,
+    parse_body,
+)
+from amendflow.serving.metrics import RequestCounts, exposition
 from amendflow.version import __version__
 
 MAX_BODY = 32 << 20
-MAX_BATCH = 10_000
-_INLINE_BODY = 64 << 10
+_INLINE_BODY = 16 << 10
 """A smaller request is answered on the event loop: handing it to a thread would take longer than the answer."""
-
-
-class Node(BaseModel):
-    """One node to classify."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    features: Any = Field(description="Column names with raw values, or a row of the training matrix.")
-    neighbors: list[StrictStr | StrictInt] | None = Field(None, description="Ids; unknown ones are passed over.")
-    id: StrictStr | StrictInt | None = Field(None, description="A known node needs no neighbours.")
-
-
-class Batch(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    nodes: list[Node] = Field(max_length=MAX_BATCH)
-
-
-class Answer(BaseModel):
-    prediction: str | int | float | bool
-    confidence: float
-    probabilities: dict[str, float]
-
-
-class Answers(BaseModel):
-    predictions: list[Answer]
-
+_LARGE_REQUESTS = 2
+"""At most this many larger ones are parsed at once, which bounds the memory that they take."""
+_LONGEST_DETAIL = 1000
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    413: {"model": Problem, "description": f"The body is over {MAX_BODY >> 20} MiB."},
+    422: {"model": Problem, "description": "Bad input. `detail` names the first field at fault."},
+}
 
 Endpoint = Callable[[Request], Coroutine[Any, Any, Response]]
+Handler = Callable[[Version, Any], dict[str, Any]]
 
 
 class _DirectRoute(APIRoute):
@@ -57,48 +52,30 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
-def create_app(predictor: Predictor) -> FastAPI:
-    app = FastAPI(title="amendflow", version=__version__, redoc_url=None)
-    example = {"features": predictor.example(), "neighbors": []}
-    predictor.predict_one(example["features"], ["warm-up"])
-
-    def answer(node: Node) -> dict[str, Any]:
-        found = predictor.predict_one(node.features, node.neighbors, node_id=node.id)
-        probabilities = found.probabilities
-        return {"prediction": found.label, "confidence": probabilities[found.label], "probabilities": probabilities}
-
-    def answer_batch(batch: Batch) -> dict[str, Any]:
-        answers = []
-        for place, node in enumerate(batch.nodes):
-            try:
-                answers.append(answer(node))
-            except InputError as error:
-                raise InputError(f"nodes.{place}: {error}") from None
-        return {"predictions": answers}
-
-    node_schema = Node.model_json_schema()
-    batch_schema = {"type": "object", "properties": {"nodes": {"type": "array", "items": node_schema}}}
-    for path, summary, endpoint, schema, shown, reply in (
-        ("/predict", "Classify one node", _endpoint(Node, answer), node_schema, example, Answer),
-        (
-            "/predict/batch",
-            "Classify many nodes",
-            _endpoint(Batch, answer_batch),
-            batch_schema,
-            {"nodes": [example]},
-            Answers,
-        ),
+def create_app(live: LiveModel) -> FastAPI:
+    """The application that answers with whichever version is `live`."""
+    # Swagger would otherwise send the page's address to its validator, for a badge.
+    app = FastAPIOffline(
+        title="amendflow", version=__version__, redoc_url=None, swagger_ui_parameters={"validatorUrl": None}
+    )
+    threads = ThreadPoolExecutor(_LARGE_REQUESTS)
+    for path, summary, handle, reply in (
+        ("/predict", "Predict one node", _predict, Answer),
+        ("/predict/batch", "Predict many nodes", _predict_batch, Answers),
     ):
-        body = {"required": True, "content": {"application/json": {"schema": schema, "example": shown}}}
         app.router.add_api_route(
             path,
-            endpoint,
+            _endpoint(live, handle, RequestCounts(live.scratch, path), threads),
             methods=["POST"],
             summary=summary,
             response_model=reply,
-            openapi_extra={"requestBody": body},
+            responses=_REFUSALS,
             route_class_override=_DirectRoute,
         )
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -106,52 +83,84 @@ def create_app(predictor: Predictor) -> FastAPI:
 
     @app.get("/model")
     async def model() -> dict[str, Any]:
-        """The classes, and the columns that `features` must have."""
-        encoder = predictor.bundle.encoder
-        columns = encoder.layout.columns
-        features = encoder.width if columns is None else {column.name: column.kind for column in columns}
-        return {"classes": predictor.classes, "features": features}
+        """The version in service, its classes, and the columns that `features` must have."""
+        version = live.current
+        return {"model": version.name} | describe(version.predictor)
 
+    @app.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        """Prometheus text, summed over the workers."""
+        return Response(exposition(live.scratch, live.current.name), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.exception_handler(Exception)
+    async def fault(_request: Request, _error: Exception) -> Response:
+        return _json(500, {"detail": "The server failed. Its log says why."})
+
+    routes = app.openapi()
+    app.openapi = lambda: _with_bodies(routes, live.current.example)  # type: ignore[method-assign]
     return app
 
 
-def _endpoint(shape: type[BaseModel], handle: Callable[[Any], dict[str, Any]]) -> Endpoint:
+def _predict(version: Version, given: Any) -> dict[str, Any]:
+    return _counted(version, *answer_node(version.predictor, given))
+
+
+def _predict_batch(version: Version, given: Any) -> dict[str, Any]:
+    answers = [_counted(version, *found) for found in answer_batch(version.predictor, given)]
+    return {"predictions": answers, "model": version.name}
+
+
+def _counted(version: Version, answer: dict[str, Any], unknown_neighbors: int) -> dict[str, Any]:
+    version.counts.record(answer, unknown_neighbors)
+    answer["model"] = version.name
+    return answer
+
+
+def _with_bodies(openapi: dict[str, Any], example: dict[str, Any]) -> dict[str, Any]:
+    """FastAPI cannot describe bodies that it does not parse, and the example changes with the model."""
+    node = Node.model_json_schema()
+    nodes = {"type": "array", "items": node, "maxItems": MAX_BATCH}
+    batch = {"type": "object", "properties": {"nodes": nodes}, "required": ["nodes"]}
+    for path, schema, shown in (("/predict", node, example), ("/predict/batch", batch, {"nodes": [example]})):
+        content = {"application/json": {"schema": schema, "example": shown}}
+        openapi["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
+    return openapi
+
+
+def _endpoint(live: LiveModel, handle: Handler, counts: RequestCounts, threads: ThreadPoolExecutor) -> Endpoint:
     def respond(body: bytearray) -> Response:
+        INTERFACE.set("http")
         try:
-            return _json(200, handle(shape.model_validate_json(body)))
-        except ValidationError as error:
-            first = error.errors()[0]
-            return _json(422, {"detail": f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}"})
+            return _json(200, handle(live.current, parse_body(body)))
         except InputError as error:
-            return _json(422, {"detail": str(error)})
+            return _json(422, {"detail": str(error)[:_LONGEST_DETAIL]})
 
     async def endpoint(request: Request) -> Response:
-        # FastAPI's own limit would answer without saying what the limit is.
-        body, announced = bytearray(), int(request.headers.get("content-length", 0))
-        if announced <= MAX_BODY:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY:
-                    break
-        if max(announced, len(body)) > MAX_BODY:
-            return _json(413, {"detail": f"body: the limit is {MAX_BODY >> 20} MiB. Use amend predict for more."})
-        return respond(body) if len(body) < _INLINE_BODY else await run_in_threadpool(respond, body)
+        start = perf_counter()
+        try:
+            # FastAPI's own limit would answer without saying what the limit is.
+            body, announced = bytearray(), int(request.headers.get("content-length", 0))
+            if announced <= MAX_BODY:
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > MAX_BODY:
+                        break
+            if max(announced, len(body)) > MAX_BODY:
+                reply = _json(413, {"detail": f"body: the limit is {MAX_BODY >> 20} MiB. Use amend predict for more."})
+            elif len(body) < _INLINE_BODY:
+                reply = respond(body)
+            else:
+                reply = await asyncio.wrap_future(threads.submit(respond, body))
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception:
+            counts.record(500, perf_counter() - start)
+            raise
+        counts.record(reply.status_code, perf_counter() - start)
+        return reply
 
     return endpoint
 
 
 def _json(status: int, content: dict[str, Any]) -> Response:
     return Response(orjson.dumps(content, option=orjson.OPT_NON_STR_KEYS), status, media_type="application/json")
-
-
-def serve_app(app: FastAPI, host: str, port: int, announce: Callable[[str], None]) -> None:
-    """Serve until interrupted. `announce` is told the address once the port is ours."""
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise AmendError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --port.") from error
-    with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=3)
-        uvicorn.Server(config).run([listener])

@@ -1,8 +1,10 @@
 """The terminal. Results go to standard output; progress and errors to standard error."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from rich import box
@@ -24,6 +26,11 @@ def plain(text: object) -> str:
 
 def say(message: str, console: Console = out) -> None:
     console.print(plain(message), soft_wrap=True)
+
+
+def is_standard_output(path: Path) -> bool:
+    """Whether what is written to `path` would mix with what we print."""
+    return path.exists() and not path.samefile(os.devnull) and os.path.samestat(path.stat(), os.fstat(1))
 
 
 def complain(message: str) -> None:

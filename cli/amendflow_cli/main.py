@@ -4,6 +4,7 @@ Command modules import the libraries inside their functions, so that `--help` st
 """
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from typing import Annotated
 import typer
 
 from amendflow.errors import INTERFACE, AmendError, InputError
+from amendflow.installed import require_tables, require_whole_product
 from amendflow.version import __version__
 from amendflow_cli import benchmark, listings, models, schedule, servers, train
 from amendflow_cli.console import complain
@@ -35,14 +37,23 @@ app.add_typer(listings.cache, name="cache", rich_help_panel="Workspace")
 
 
 @app.callback(invoke_without_command=True)
-def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     if version:
         print(f"amendflow {__version__}")
         raise typer.Exit
+    command = context.invoked_subcommand
+    if command in ("predict", "update"):
+        require_tables(f"`amend {command}`")
+    elif command not in (None, "serve"):
+        require_whole_product(f"`amend {command}`")
 
 
 def main() -> None:
     INTERFACE.set("cli")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.
     signal.signal(signal.SIGTERM, _terminated)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")

@@ -7,64 +7,70 @@ from typing import Annotated
 import typer
 
 from amendflow.errors import InputError
-from amendflow_cli.console import Display, print_json, say, show_next
-from amendflow_cli.options import Decimal, Encoding, Json, given
+from amendflow.files import check_output, is_our_page
+from amendflow_cli.console import Display, err, is_standard_output, out, print_json, say, show_next
+from amendflow_cli.options import Decimal, Encoding, Json, Separator, given
 
 _MODEL = "A run id, models:/NAME@champion, or an exported folder."
+_OUTPUT = "A .csv, .tsv, .parquet, .jsonl, .json or .xlsx file to write, or a pipe. .gz may follow."
 Model = Annotated[str, typer.Argument(help=_MODEL, show_default=False)]
 
 
 def report(
-    model: Model, output: Annotated[Path | None, typer.Option(help="Default: report-NAME.html.")] = None
+    model: Model, output: Annotated[Path | None, typer.Option(help="Default: report-NAME-ID.html.")] = None
 ) -> None:
     """Write one self-contained HTML page that answers: can I ship this?"""
-    from amendflow_flows.models import open_model
+    from amendflow_flows.models import open_identified
 
-    bundle = open_model(model)
+    bundle, identity = open_identified(model)
+    output = output or Path(f"report-{Path(bundle.card['name']).name}-{identity[:8]}.html")
+    check_output(output, "a report", is_our_page)
     with Display() as display:
         from amendflow.report.model_report import write_report
 
-        output = output or Path(f"report-{Path(bundle.card['name']).name}.html")
         write_report(bundle, output, display)
-    say(f"Wrote {output}")
+    say(f"Wrote {output}", err if is_standard_output(output) else out)
 
 
 def predict(
     model: Model,
-    nodes: Annotated[Path, typer.Option(help="The nodes to classify, known or new.", show_default=False)],
-    output: Annotated[Path, typer.Option(help="A .csv, .tsv or .parquet file to write.", show_default=False)],
+    nodes: Annotated[Path, typer.Option(help="The nodes to predict, known or new.", show_default=False)],
+    output: Annotated[Path, typer.Option(help=_OUTPUT, show_default=False)],
     edges: Annotated[Path | None, typer.Option(help="Their edges. A known node needs none.")] = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
+    separator: Separator = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
-    """Classify the nodes in a file: one output row for each input row."""
+    """Predict the nodes in a file: one output row for each input row."""
     from amendflow.serving.files import predict_file
     from amendflow.tables.format import FileFormat
     from amendflow.validation import validated
     from amendflow_flows.models import open_model
 
-    form = validated(FileFormat, given(encoding=encoding and encoding.lower(), decimal=decimal))
+    piped = is_standard_output(output)
+    if piped and as_json:
+        raise InputError("--json and the predictions cannot both go to standard output. Name a file with --output.")
+    form = validated(FileFormat, given(separator=separator, encoding=encoding and encoding.lower(), decimal=decimal))
     bundle = open_model(model)
     with Display() as display:
         rows = predict_file(bundle, nodes, edges, output, form=form, probabilities=probabilities, observer=display)
     if as_json:
         print_json({"rows": rows, "output": output})
     else:
-        say(f"Wrote {rows:,} predictions to {output}")
+        say(f"Wrote {rows:,} predictions to {output}", err if piped else out)
 
 
 def export(
     model: Model, output: Annotated[Path, typer.Option(help="The folder to write.", show_default=False)]
 ) -> None:
-    """Write a folder that serves without torch, with the network as ONNX too."""
-    from amendflow.model.folder import ONNX_FILE
-    from amendflow.serving.onnx_model import to_onnx
+    """Write a folder that serves without torch, with ONNX, requirements and a Dockerfile."""
+    from amendflow.serving.export import export_model
     from amendflow_flows.models import open_model
 
-    bundle = open_model(model)
-    bundle.save(output, {ONNX_FILE: to_onnx(bundle)})
+    for name in export_model(open_model(model), output):
+        say(f"Kept your own {output / name}. Remove it and export again to get the one for this model.", err)
     say(f"Wrote {output}. It holds the ids of the training graph's nodes, and a row for each.")
     show_next((shlex.join(["amend", "serve", str(output)]), "predict over HTTP"))
 
@@ -73,14 +79,16 @@ def serve(
     model: Model,
     host: Annotated[str, typer.Option(help="There is no login, so think before you leave loopback.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes that answer. They share one mapped model.")] = 1,
 ) -> None:
-    """Answer predictions over HTTP, until Ctrl-C."""
-    from amendflow.serving.http import create_app, serve_app
-    from amendflow.serving.predictor import Predictor
-    from amendflow_flows.models import open_model
+    """Answer predictions over HTTP until Ctrl-C, following a folder or an alias to each new version."""
+    from amendflow.serving.server import serve_model
+    from amendflow_flows.models import model_source
 
-    app = create_app(Predictor(open_model(model)))
-    serve_app(app, host, port, lambda url: say(f"Serving on {url} (POST /predict; try it at {url}/docs)"))
+    def announce(url: str) -> None:
+        say(f"Serving on {url} (POST /predict; try it at {url}/docs)")
+
+    serve_model(model_source(model), host, port, workers, announce, lambda message: say(message, err))
 
 
 def promote(

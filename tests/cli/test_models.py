@@ -1,17 +1,21 @@
 import json
 import re
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
 import onnxruntime
 import pandas as pd
+import psutil
 import pytest
 import torch
 
 import amendflow
 from amendflow_flows.runtime.service import free_port
 from tests.helpers import ROOT, Shell, answers, wait_for
+from tests.scrape import scrape
 
 FILES = ["--nodes", "nodes.csv", "--edges", "edges.csv"]
 
@@ -72,6 +76,67 @@ def test_all_five_interfaces_agree_with_the_torch_model(trained, tables, custome
         assert reply.status_code == 200, reply.text
         check(reply.json()["predictions"])
 
+        # Rows without neighbours, as null or left out. The last names the first, which must not notice.
+        rows = [row | {"id": "u1"} if place == 0 else row for place, row in enumerate(records[:3])]
+        rows = [rows[0], rows[1] | {"neighbors": None}, rows[2] | {"id": "u300", "neighbors": ["u1"]}]
+        table = pd.DataFrame(rows).assign(id=["007", "7", "08"], plan="NA")
+        url = f"http://127.0.0.1:{port}/invocations"
+        for given, request in (
+            (rows, {"json": {"dataframe_records": rows}}),
+            (
+                json.loads(table.to_json(orient="records")),
+                {"content": table.to_csv(index=False), "headers": {"content-type": "text/csv"}},
+            ),
+        ):
+            reply = httpx.post(url, **request, trust_env=False)
+            assert reply.status_code == 200, reply.text
+            for row, answer in zip(given, reply.json()["predictions"], strict=True):
+                alone = customers.predictor.predict_one(row, row.get("neighbors"), node_id=row["id"])
+                assert (answer["id"], answer["confidence"]) == (row["id"], pytest.approx(alone.confidence, abs=1e-5))
+
+
+def test_outputs_spare_the_users_files_and_a_pipe_gets_only_the_table(trained, customers):
+    amend, _ = trained
+    customers.predictor.save(amend.folder / "saved")
+    before = (amend.folder / "nodes.csv").read_bytes()
+    assert "is not a report" in amend("report", "saved", "--output", "nodes.csv", status=2).stderr
+    assert (amend.folder / "nodes.csv").read_bytes() == before
+    lines = amend("predict", "saved", "--nodes", "nodes.csv", "--output", "/dev/stdout").stdout.splitlines()
+    assert len(lines) == before.count(b"\n")
+    assert "\\u03b2" in amend("run", "--help", PYTHONIOENCODING="ascii").stdout
+
+
+def test_workers_follow_the_champion_without_dropping_a_request(trained, tables):
+    amend, _ = trained
+    registry, node = amend.mlflow(), {"features": json.loads(tables[0].iloc[0].to_json()), "neighbors": ["u1", "x"]}
+    registry.set_registered_model_alias("churn", "live", "1")
+    (temporary := amend.folder / "temporary").mkdir()
+    seen, stop = [], threading.Event()
+    with amend.background("serve", "models:/churn@live", "--port", 0, "--workers", 2, TMPDIR=str(temporary)) as server:
+        url = server.address()
+
+        def ask():
+            # A new connection each time, so that both workers get some.
+            with httpx.Client(trust_env=False, timeout=120, headers={"connection": "close"}) as client:
+                while not stop.wait(0.01):
+                    answer = client.post(f"{url}/predict", json=node).raise_for_status().json()
+                    seen.append((answer["model"], answer["confidence"]))
+
+        with ThreadPoolExecutor() as pool:
+            clients = [pool.submit(ask) for _ in range(3)]
+            try:
+                wait_for(lambda: len(seen) > 100)
+                registry.set_registered_model_alias("churn", "live", "2")
+                wait_for(lambda: {model for model, _ in seen[-50:]} == {"models:/churn/2"})
+            finally:
+                stop.set()
+        assert [client.result() for client in clients] and len(set(seen)) == len(dict(seen)) == 2
+        assert len(set(dict(seen).values())) == 2
+        found = scrape(httpx.get(f"{url}/metrics", trust_env=False).text)
+        assert found["requests_total", "/predict", "200"] == len(seen)
+        children = psutil.Process(server.pid).children()
+    assert not psutil.wait_procs(children, 30)[1] and not list(temporary.glob("amend-serve-*"))
+
 
 def test_promote_and_roll_back(trained):
     amend, run_ids = trained
@@ -85,8 +150,8 @@ def test_promote_and_roll_back(trained):
     amend("promote", "churn", "--rollback")
     assert champion() == run_ids[0]
     assert "no earlier champion" in amend("promote", "churn", "--rollback", status=2).stderr
-    amend("report", "models:/churn@champion", "--output", "report.html")
-    assert "plain MLP" in (amend.folder / "report.html").read_text()
+    amend("report", "models:/churn@champion")
+    assert "plain MLP" in (amend.folder / f"report-nodes-{run_ids[0][:8]}.html").read_text()
 
 
 def test_the_tutorial(amend):

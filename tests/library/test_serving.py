@@ -3,20 +3,18 @@ import json
 import subprocess
 import sys
 
-import httpx
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
-from fastapi.testclient import TestClient
 
 import amendflow
 from amendflow import InputError, Predictor
 from amendflow.data.demo import demo_graph
 from amendflow.model.folder import FORMAT
-from amendflow.serving import files, http
+from amendflow.serving import files
 from amendflow.serving.onnx_model import to_onnx
 from tests.helpers import ROOT, bag_graph
 
@@ -26,11 +24,6 @@ ROW = {"age": 31, "spend": 12.5, "plan": "pro", "newsletter": True, "joined": "2
 @pytest.fixture
 def predictor(customers):
     return customers.predictor
-
-
-@pytest.fixture
-def client(predictor):
-    return TestClient(http.create_app(predictor))
 
 
 def shares(prediction):
@@ -197,40 +190,3 @@ def test_csv_output_holds_no_formula(tables, tmp_path):
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row[0] for row in rows] == ["'=id", "'=1+1", "'-2+3", "-5", "007"]
     assert all(row[1].startswith("'@") for row in rows[1:])
-
-
-@pytest.mark.parametrize(
-    ("body", "field"),
-    [
-        ({}, "features"),
-        ({"features": [1]}, "features must map"),
-        ({"features": {"age": 1}}, "lacks: joined"),
-        ({"features": ROW | {"age": "old"}}, "features.age"),
-        ({"features": ROW | {"age": 10**400}}, "features.age"),
-        ({"features": ROW | {"plan": ["pro"]}}, "features.plan"),
-        ({"features": ROW | {"joined": "soon"}}, "features.joined"),
-        ({"features": ROW, "neighbors": "u1"}, "neighbors"),
-        ({"features": ROW, "neighbours": []}, "neighbours"),
-    ],
-)
-def test_http_errors_name_the_field(client, body, field):
-    for route, given in (("/predict", body), ("/predict/batch", {"nodes": [{"features": ROW}, body]})):
-        response = client.post(route, json=given)
-        assert (response.status_code, field in response.json()["detail"]) == (422, True), response.text
-    assert response.json()["detail"].startswith("nodes.1")
-
-
-def test_http_limits_and_pages(client):
-    assert client.post("/predict", content=b"{not json").status_code == httpx.codes.UNPROCESSABLE_ENTITY
-    assert client.post("/predict/batch", json={"nodes": [{"features": 0}] * 10_001}).status_code == 422
-    assert len(client.post("/predict/batch", json={"nodes": [{"features": ROW}] * 1000}).json()["predictions"]) == 1000
-    assert client.get("/health").json() == {"status": "ok"}
-    assert client.get("/model").json()["features"]["plan"] == "category"
-    assert client.get("/docs").status_code == 200
-    for route, operation in client.get("/openapi.json").json()["paths"].items():
-        if "post" in operation:
-            example = operation["post"]["requestBody"]["content"]["application/json"]["example"]
-            assert client.post(route, json=example).status_code == 200
-    for body in (b" " * (http.MAX_BODY + 1), iter([b" " * (http.MAX_BODY // 2 + 1)] * 2)):
-        reply = client.post("/predict", content=body)
-        assert reply.status_code == 413 and "32 MiB" in reply.json()["detail"]

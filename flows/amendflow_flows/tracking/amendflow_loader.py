@@ -1,26 +1,96 @@
 """MLflow's way into a bundle. This file is copied into every logged model."""
 
+import ast
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+OUTPUTS = ("prediction", "confidence", "low", "high")
+"""Those of these that the model's task has follow the id."""
+
 
 class Model:
-    """Takes the node table's columns and, optionally, a column `neighbors` of lists of ids."""
+    """Takes the node table's columns and, optionally, a column `neighbors` of lists of ids. Rows are independent."""
 
-    def __init__(self, path: str) -> None:
-        # Last on the path: an installed amendflow is preferred to the copy that travels with the model.
-        sys.path.append(str(Path(__file__).with_name("amendflow.zip")))
-        from amendflow.serving.predictor import Predictor
+    def __init__(self, predictor: Any) -> None:
+        from amendflow.serving.answer import answer_for, describe
 
-        self._predictor = Predictor.load(path)
+        self._predictor, self._answer_for = predictor, answer_for
+        self.id_column = predictor.bundle.id_column
+        features = describe(predictor)["features"]
+        self._takes_vector = isinstance(features, int)
+        self._takes_neighbors = self._takes_vector or "neighbors" not in features
+        self.outputs = self._answer(predictor.example(), None, None)
+        """An example, which shows the output's columns and their types."""
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        edges = None
-        if "neighbors" in model_input:
-            edges = model_input[[self._predictor.bundle.id_column, "neighbors"]].explode("neighbors").dropna()
-        return self._predictor.predict(model_input, edges)
+        """One row of output for each row of input."""
+        from amendflow.errors import InputError
+
+        rows = []
+        for place, row in enumerate(model_input.astype(object).where(model_input.notna(), None).to_dict("records")):
+            try:
+                features = _listed(row, "features") if self._takes_vector else row
+                neighbors = _listed(row, "neighbors") if self._takes_neighbors else None
+                rows.append(self._answer(features, neighbors, row[self.id_column]))
+            except InputError as error:
+                raise InputError(f"Row {place + 1}: {error}") from None
+        answers = pd.DataFrame(rows, model_input.index, list(self.outputs))
+        answers.insert(0, self.id_column, model_input[self.id_column].array)
+        return answers
+
+    def _answer(self, features: Any, neighbors: Any, node_id: Any) -> dict[str, Any]:
+        answer, _ = self._answer_for(self._predictor, features, neighbors, node_id)
+        if isinstance(answer["prediction"], list | tuple):
+            answer["prediction"] = "|".join(map(str, answer["prediction"]))
+        return {name: answer[name] for name in OUTPUTS if name in answer}
+
+
+def _listed(row: dict[str, Any], column: str) -> list[Any] | None:
+    """A cell that holds a list, as such or written out as in CSV; `None` if it is empty."""
+    from amendflow.errors import InputError
+
+    value = row.get(column)
+    if isinstance(value, str):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            value = ast.literal_eval(value.strip() or "None")
+    elif isinstance(value, np.ndarray):
+        value = value.tolist()
+    if value is not None and not isinstance(value, list | tuple):
+        raise InputError(f"{column} must be a list, not {str(value)[:80]!r}.")
+    return None if value is None else list(value)
+
+
+def _read_csv_as_text(id_column: str) -> None:
+    """Have MLflow's scoring server, if this is one, pass on this model's CSV cells as they were written.
+
+    It would guess each column's type from all rows, and so read "007" as 7 and "NA" as missing. A signature can
+    stop the former only by declaring strings, and MLflow then refuses frames that hold numbers.
+    """
+    server: Any = sys.modules.get("mlflow.pyfunc.scoring_server")
+    if server is None:
+        return
+    from mlflow.types.schema import AnyType
+
+    guess = server.parse_csv_input
+
+    def parse_csv_input(csv_input: Any, schema: Any = None) -> Any:
+        if schema and schema.input_names()[0] == id_column and all(isinstance(c.type, AnyType) for c in schema.inputs):
+            return pd.read_csv(csv_input, dtype=str, keep_default_na=False)
+        return guess(csv_input, schema)
+
+    server.parse_csv_input = parse_csv_input
 
 
 def _load_pyfunc(path: str) -> Model:
-    return Model(path)
+    # Last on the path: an installed amendflow is preferred to the wheel that travels with the model.
+    sys.path.extend(map(str, Path(__file__).parent.parent.glob("wheels/amendflow_serve-*.whl")))
+    from amendflow.serving.predictor import Predictor
+
+    model = Model(Predictor.load(path))
+    _read_csv_as_text(model.id_column)
+    return model

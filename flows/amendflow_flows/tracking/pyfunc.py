@@ -1,28 +1,28 @@
 """A bundle as an MLflow pyfunc model, without pickle."""
 
 import tempfile
-import zipfile
-from functools import cache
-from importlib.metadata import version
-from io import BytesIO
 from pathlib import Path
 
 import mlflow.pyfunc
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
-from mlflow.types.schema import AnyType, Array
+from mlflow.types.schema import AnyType
 
-import amendflow
 from amendflow.model.bundle import Bundle
+from amendflow.serving.predictor import Predictor
+from amendflow.serving.wheel import model_wheel
+from amendflow_flows.tracking import amendflow_loader
 
 BUNDLE = "data/bundle"
 """Where the bundle lies in the model's folder."""
-_REQUIREMENTS = ("mlflow", "numpy", "orjson", "pandas", "pyarrow", "pydantic", "safetensors", "scipy", "duckdb")
-_LOADER = Path(__file__).with_name("amendflow_loader.py")
+_WHEELS = "wheels"
+_LOADER = Path(amendflow_loader.__file__)
+_TYPES = {str: "string", int: "long", float: "double", bool: "boolean"}
 
 
 def save_model(bundle: Bundle, folder: Path) -> None:
-    """The library travels with the model, so an environment built from its requirements needs no more."""
+    """The wheel of amendflow-serve travels with the model, and its requirements install that."""
+    wheel = model_wheel()
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         bundle.save(Path(scratch, "bundle"))
         mlflow.pyfunc.save_model(
@@ -31,35 +31,20 @@ def save_model(bundle: Bundle, folder: Path) -> None:
             data_path=Path(scratch, "bundle"),
             code_paths=[str(_LOADER)],
             signature=_signature(bundle),
-            pip_requirements=_requirements(),
+            pip_requirements=wheel.requirements(_WHEELS, ["mlflow", "pandas"]),
         )
-    (folder / "code/amendflow.zip").write_bytes(_library())
+    (folder / _WHEELS).mkdir()
+    (folder / _WHEELS / wheel.name).write_bytes(wheel.content)
 
 
 def _signature(bundle: Bundle) -> ModelSignature:
-    # MLflow refuses an integer where a double or a string is declared, and a whole number where a column
-    # of text is. The predictor takes all of those, and checks the values itself.
-    columns = bundle.encoder.layout.columns
-    features = [ColSpec(AnyType(), column.name) for column in columns or ()]
-    if columns is None:
-        features = [ColSpec(Array(AnyType()), "features")]
-    node_id = ColSpec(AnyType(), bundle.id_column)
-    label = {str: "string", int: "long", float: "double", bool: "boolean"}[type(bundle.classes[0])]
+    # MLflow refuses an integer where a double or a string is declared, and an empty cell where a list is.
+    # The predictor takes all of those, and checks the values itself.
+    model, columns = amendflow_loader.Model(Predictor(bundle)), bundle.encoder.layout.columns
+    required = {"features": True} if columns is None else {column.name: column.required for column in columns}
+    required = {model.id_column: True} | required | {"neighbors": required.get("neighbors", False)}
+    outputs = [ColSpec(_TYPES[type(value)], name) for name, value in model.outputs.items()]
     return ModelSignature(
-        Schema([node_id, *features, ColSpec(Array(AnyType()), "neighbors", required=False)]),
-        Schema([node_id, ColSpec(label, "prediction"), ColSpec("float", "confidence")]),
+        Schema([ColSpec(AnyType(), name, required=needed) for name, needed in required.items()]),
+        Schema([ColSpec(AnyType(), model.id_column), *outputs]),
     )
-
-
-@cache
-def _requirements() -> list[str]:
-    return [f"{name}=={version(name)}" for name in _REQUIREMENTS]
-
-
-@cache
-def _library() -> bytes:
-    root, buffer = Path(amendflow.__file__).parent, BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in sorted(root.rglob("*.py")):
-            archive.write(path, path.relative_to(root.parent))
-    return buffer.getvalue()
