@@ -151,7 +151,8 @@ def test_promote_and_roll_back(trained):
     assert champion() == run_ids[0]
     assert "no earlier champion" in amend("promote", "churn", "--rollback", status=2).stderr
     amend("report", "models:/churn@champion")
-    assert "plain MLP" in (amend.folder / f"report-nodes-{run_ids[0][:8]}.html").read_text()
+    (page,) = amend.folder.glob(f"report-*-{run_ids[0][:8]}.html")
+    assert "plain MLP" in page.read_text()
 
 
 def test_the_tutorial(amend):
