@@ -48,4 +48,4 @@ def option(name: str, value: object = None) -> str:
 
 def missing_value() -> str:
     """How the user writes a missing value."""
-    return "null" if INTERFACE.get() == "http" else "None"
+    return {"python": "None", "cli": "an empty cell", "http": "null"}[INTERFACE.get()]

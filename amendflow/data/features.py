@@ -1,13 +1,16 @@
 """Which columns of a node table are features, and which are bookkeeping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from amendflow.arrays import Array, Series
+from amendflow.arrays import Array, Label, Series
+from amendflow.data.leaks import leak
+from amendflow.errors import option
 from amendflow.graph.graph import Role
-from amendflow.tables.columns import Table, column_key
+from amendflow.tables.columns import Column, Table, column_key
 from amendflow.tables.kinds import NotAFeatureError, read_column
+from amendflow.tables.numbers import check_marks
 from amendflow.tables.sheet import Sheet, texts
 
 Reading = dict[str, str]
@@ -18,9 +21,17 @@ _ROLES |= dict.fromkeys(("valid", "val", "validation", "dev"), Role.VALID)
 
 
 def read_features(
-    sheet: Sheet, wanted: dict[str, str], reading: Reading, copy_of: Callable[[Series], str | None]
+    sheet: Sheet,
+    wanted: dict[str, str],
+    reading: Reading,
+    copy_of: Callable[[Series], str | None],
+    y: Array | None = None,
+    classes: Sequence[Label] = (),
 ) -> Table:
-    """The columns that `reading` does not have yet, in the order of their names; it gains an entry for each."""
+    """The columns that `reading` does not have yet, in the order of their names; it gains an entry for each.
+
+    `y` is each row's place in `classes`, or -1. With it, a column that gives the class away is left out.
+    """
     found = {}
     for name, cells in sheet.frame.items():
         if str(name) in reading:
@@ -32,12 +43,22 @@ def read_features(
             if reason := None if key in wanted else copy_of(cells) or _bookkeeping(key, cells):
                 raise NotAFeatureError(reason)
             column, values = read_column(sheet, cells, wanted.get(key))
+            if y is not None and classes and key not in wanted and (reason := leak(values, y, classes)):
+                raise NotAFeatureError(f"{reason}; {option('columns', {column.name: column.kind})} keeps it")
             found[key] = column, values if column.has_tokens else _compact(values)
-            reading[str(name)] = column.kind + (f" ({column.date_format})" if column.date_format else "")
+            reading[str(name)] = _described(column)
         except NotAFeatureError as reason:
             reading[str(name)] = f"dropped: {reason}"
     ordered = [found[key] for key in sorted(found)]
+    numbers = [column for column, _ in ordered if column.kind == "number"]
+    if any(column.decimal == "," for column in numbers):
+        check_marks(sheet, [column.name for column in numbers])
     return Table(len(sheet), tuple(column for column, _ in ordered), tuple(values for _, values in ordered))
+
+
+def _described(column: Column) -> str:
+    detail = f"{column.size} numbers" if column.kind == "vector" else column.date_format
+    return f"{column.kind} ({detail})" if detail else column.kind
 
 
 def _compact(numbers: Array) -> Array:
@@ -50,11 +71,12 @@ def _bookkeeping(key: str, cells: Series) -> str | None:
     if key in ("", "unnamed: 0") or key.startswith("__index_level_"):
         return "an unnamed index"
     if key == "split" and texts(cells).str.lower().isin(_ROLES).all():
-        return "a split; --split-column split would use it"
+        return f"a split; {option('split_column', 'split')} would use it"
     return None
 
 
 def read_roles(sheet: Sheet, cells: Series) -> Array:
+    """Each row's `Role`, from a column that names the parts of a split."""
     roles = texts(cells).str.lower().map(_ROLES)
     sheet.refuse(roles.isna().to_numpy(), cells, "is not a part of a split. Use train, valid, test or nothing.")
     return roles.to_numpy(np.uint8)  # type: ignore[no-any-return]

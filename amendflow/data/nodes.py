@@ -86,7 +86,7 @@ def read_nodes(sheet: Sheet, options: TableOptions, labelled: bool = True) -> No
                 return f"a copy of the {what}"
         return None
 
-    features = read_features(sheet, wanted, reading, copy_of)
+    features = read_features(sheet, wanted, reading, copy_of, y, classes)
     return NodeTable(sheet.name, ids, features, y, classes, roles, time_column, times, reading)
 
 

@@ -1,18 +1,26 @@
 """One node's raw features as an input row, without a table around them."""
 
 import math
+import struct
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from amendflow.arrays import Array, Floats
-from amendflow.errors import InputError
+from amendflow.errors import InputError, missing_value
 from amendflow.model.encoder import Encoder
 from amendflow.model.scaler import ROW_LENGTH
 from amendflow.tables.cells import LARGEST
 from amendflow.tables.columns import Column, column_key
 
 _ZERO = np.zeros((), np.float32)
+_REMEMBERED = 4096
+"""How many combinations of categories keep their slots ready."""
+_LONGEST_REMEMBERED = 200
+"""Longer cells are not kept, so that callers cannot fill the memory with them."""
 
 
 class RowReader:
@@ -25,16 +33,16 @@ class RowReader:
         self._bag = self._columns is None and scaler.all_bag
         self._bag_scale = None if (scaler.scale == 1).all() else scaler.scale
         self._all_slots = np.arange(encoder.width)
-        self.read = self._vector if self._columns is None else self._row
+        self.read = self._vector if self._columns is None else _TableRow(encoder).read
 
     def example(self) -> Any:
         """Made-up features that `predict_one` accepts."""
         if self._columns is None:
             return [0.0] * self._shape[0]
         values = {"number": 0.0, "boolean": False, "date": "2024-01-31", "category": "", "text": ""}
-        return {column.name: values[column.kind] for column in self._columns}
+        return {c.name: [0.0] * c.size if c.kind == "vector" else values[c.kind] for c in self._columns}
 
-    def _vector(self, features: Any) -> tuple[Array | list[int], Floats]:
+    def _vector(self, features: Any) -> tuple[Array, Floats]:
         try:
             x = np.asarray(features, np.float32)
         except (TypeError, ValueError):
@@ -55,20 +63,85 @@ class RowReader:
         values *= ROW_LENGTH / (math.sqrt(squares) or 1.0)
         return slots, values
 
-    def _row(self, features: Any) -> tuple[Array | list[int], Floats]:
-        columns = self._columns or ()
-        if not hasattr(features, "keys"):
-            raise InputError(f"features must map these columns to values: {', '.join(c.name for c in columns)}.")
+
+class _TableRow:
+    """Reads a row of a table. Plain finite numbers skip `Column.read`, which would return them as they are."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder, scaler = encoder, encoder.scaler
+        columns = encoder.layout.columns or ()
+        self._numeric = [column for column in columns if not column.has_tokens]
+        self._worded = [column for column in columns if column.has_tokens]
+        self._get_numeric, self._get_worded = _getter(self._numeric), _getter(self._worded)
+        self._plain = [column.kind in ("number", "boolean") and not column.percent for column in self._numeric]
+        self._all_plain = all(self._plain)
+        width = len(scaler.in_bag)
+        self._no_gaps = (0.0,) * (width - len(self._numeric))
+        self._pack = struct.Struct(f"{width}d").pack
+        self._terms = scaler.shift.astype(float), scaler.scale.astype(float), scaler.gain.astype(float)
+        self._has_bag = bool(scaler.in_bag.any())
+        self._number_slots = list(range(width))
+        self._has_text = any(column.kind == "text" for column in self._worded)
+        self._remembered = lru_cache(_REMEMBERED, typed=True)(self._short_tokens)
+
+    def read(self, features: Any) -> tuple[Array, Floats]:
+        if type(features) is not dict and not hasattr(features, "keys"):
+            names = ", ".join(column.name for column in self._encoder.layout.columns or ())
+            raise InputError(f"features must map these columns to values: {names}.")
         try:
-            cells = [features[column.name] for column in columns]
+            numeric, worded = self._get_numeric(features), self._get_worded(features)
         except KeyError:
-            given = {column_key(name): value for name, value in features.items()}
-            if absent := [c.name for c in columns if c.required and column_key(c.name) not in given]:
-                raise InputError(f"features lacks: {', '.join(absent[:20])}. Use None for a missing value.") from None
-            cells = [given.get(column_key(column.name)) for column in columns]
+            numeric, worded = self._in_any_case(features)
         try:
-            parsed = list(map(Column.read, columns, cells))
+            # One call refuses text, None, NaN and infinity.
+            plain = self._all_plain and math.hypot(*numeric) <= LARGEST
+        except (TypeError, ValueError, OverflowError):
+            plain = False
+        try:
+            row = numeric + self._no_gaps if plain else self._numbers(numeric)
+            try:
+                slots, weights = self._tokens(worded) if self._has_text else self._remembered(*worded)
+            except TypeError:
+                slots, weights = self._tokens(worded)
         except InputError as error:
             raise InputError(f"features.{error}") from None
-        slots, values = self._encoder.transform_one(parsed)
-        return slots, np.array(values, np.float32)
+        x: Floats = np.frombuffer(self._pack(*row))
+        if self._has_bag or not (plain or math.isfinite(sum(row))):
+            x = self._encoder.scaler.transform_one(x)
+        else:
+            shift, scale, gain = self._terms
+            x = np.arcsinh((x - shift) * scale) * gain
+        return slots, np.concatenate((x, weights)).astype(np.float32) if len(weights) else x.astype(np.float32)
+
+    def _numbers(self, cells: Sequence[Any]) -> list[float]:
+        row = [
+            cell if plain and type(cell) in (float, int, bool) and -LARGEST <= cell <= LARGEST else column.read(cell)
+            for cell, plain, column in zip(cells, self._plain, self._numeric, strict=True)
+        ]
+        return self._encoder.numbers.of_row(row)
+
+    def _tokens(self, cells: Sequence[Any]) -> tuple[Array, Floats]:
+        slots, weights = self._encoder.tokens_of(list(map(Column.read, self._worded, cells)))
+        return np.array(self._number_slots + slots, np.intp), np.array(weights)
+
+    def _short_tokens(self, *cells: Any) -> tuple[Array, Floats]:
+        if any(len(str(cell)) > _LONGEST_REMEMBERED for cell in cells):
+            raise TypeError  # As the cache itself does for a cell that it cannot keep.
+        return self._tokens(cells)
+
+    def _in_any_case(self, features: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        given = {column_key(name): value for name, value in features.items()}
+        columns = self._encoder.layout.columns or ()
+        if absent := [column.name for column in columns if column.required and column_key(column.name) not in given]:
+            problem = f"features lacks: {', '.join(absent[:20])}. Use {missing_value()} for a missing value."
+            raise InputError(problem) from None
+        numeric, worded = (tuple(given.get(column_key(c.name)) for c in part) for part in (self._numeric, self._worded))
+        return numeric, worded
+
+
+def _getter(columns: Sequence[Column]) -> Callable[[Any], tuple[Any, ...]]:
+    """A function from a row to a tuple of its cells in these columns."""
+    names = [column.name for column in columns]
+    if len(names) == 1:
+        return lambda row: (row[names[0]],)
+    return itemgetter(*names) if names else lambda _: ()

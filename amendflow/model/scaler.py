@@ -12,6 +12,14 @@ ROW_LENGTH = 4.0
 """The length given to each bag of words or counts; that of 16 standardised columns."""
 MIN_BAG_COLUMNS = 32
 SAMPLE = 100_000
+MIN_VOCABULARY = 256
+"""Fewer columns of a table than this are not taken for counts of words."""
+_MOSTLY_ONES = 0.6
+"""In counts of words, at least this share of the entries that are not 0 are 1."""
+_FEW_ENTRIES = 10
+"""A column with this many entries, none of them 1, is no count of a word."""
+_SAME_LENGTH = 0.05
+"""Rows whose lengths vary by less than this share have been normalised already."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +36,8 @@ class Scaler:
     gain: Floats
 
     @classmethod
-    def fit(cls, x: Matrix, rows: Array) -> "Scaler":
-        """Learn from the given rows of `x`, and from no other."""
+    def fit(cls, x: Matrix, rows: Array, amounts: bool = False) -> "Scaler":
+        """Learn from the given rows of `x`, and from no other. With `amounts`, a bag takes only words and flags."""
         x = x[rows[:: len(rows) // SAMPLE + 1]]
         width = x.shape[1]
         shift, scale, gain = np.zeros(width), np.ones(width), np.ones(width)
@@ -43,6 +51,9 @@ class Scaler:
         # Common words belong to the bag too: their values are no larger than those of the rest.
         in_bag = sparse | ((filled < 0.99) & (top <= top[sparse].max(initial=0)) & (top <= 2))
         in_bag &= sparse.sum() >= max(MIN_BAG_COLUMNS, 1)
+        if amounts and in_bag.any():
+            in_bag[in_bag] = _without_size(np.nan_to_num(_dense(x, np.flatnonzero(in_bag)), copy=False))
+            in_bag &= in_bag.sum() >= MIN_BAG_COLUMNS
         scale[in_bag] = 1 / np.maximum(top[in_bag], 1)
         if len(plain := np.flatnonzero(~in_bag)):
             shift[plain], scale[plain], gain[plain] = np.transpose([_fit_column(c) for c in _dense(x, plain).T])
@@ -97,6 +108,19 @@ class Scaler:
 def _dense(x: Matrix, columns: Array | None = None) -> Floats:
     x = x if columns is None else x[:, columns]
     return np.asarray(x.toarray() if sp.issparse(x) else x)
+
+
+def _without_size(x: Floats) -> Array:
+    """The columns that lose nothing when each row is given one length. An amount would lose its size."""
+    filled, ones = (x != 0).sum(axis=0), (x == 1).sum(axis=0)
+    if x.shape[1] >= MIN_VOCABULARY:
+        for norm in (1, 2):
+            lengths = np.linalg.norm(x, norm, axis=1)
+            if lengths.any() and lengths[lengths > 0].std() < _SAME_LENGTH * lengths[lengths > 0].mean():
+                return np.ones(x.shape[1], bool)
+        if ones.sum() >= _MOSTLY_ONES * filled.sum():
+            return np.asarray((ones > 0) | (filled < _FEW_ENTRIES))
+    return np.asarray(ones == filled)
 
 
 def _fit_column(values: Floats) -> tuple[float, float, float]:

@@ -1,40 +1,41 @@
-"""Reading CSV, TSV and Parquet files in chunks, as people really save them."""
+"""Reading tables from files in chunks: CSV and its relatives, Parquet, Excel and JSON Lines."""
 
-import glob
+import codecs
 import gzip
+import json
+import re
 import shutil
 import tempfile
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import IO, Any
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset
 import pyarrow.parquet as pq
 
-from amendflow.errors import InputError
+from amendflow.arrays import Frame
+from amendflow.errors import InputError, option
+from amendflow.tables import delimited
+from amendflow.tables.cells import as_text
 from amendflow.tables.columns import column_key
 from amendflow.tables.format import FileFormat
-from amendflow.tables.numbers import decimal_mark
+from amendflow.tables.numerals import Mark
 from amendflow.tables.sheet import Sheet, check_width
 
 HEADER_WITHIN = 50
 """How many rows may stand above the header."""
-_READER_MB = 750
-_SAMPLE_CELLS = 50_000
 _MAX_CHUNK_CELLS = 4_000_000
-
-# Without padding, DuckDB takes every row above an overlong one for a title and drops it. With the
-# impossible `nullstr`, an empty field is "" and only padding is NULL.
-_READ_CSV = """
-    SELECT * FROM read_csv(?, encoding = ?, header = false, all_varchar = true, quote = '"', escape = '"',
-        comment = '', null_padding = true, nullstr = chr(1), parallel = false,
-        hive_partitioning = false, max_line_size = 4000000, buffer_size = 8000000)
-"""
+_PARQUET = re.compile(r"\.(parquet|parq|pq)(\.(gz|gzip|snappy|zstd?|br|lz4))?$")
+_JSON_LINES = re.compile(r"\.(jsonl|ndjson|json)(\.gz)?$")
+_NUMBER = re.compile(r"[+-]?\d[\d.,]*([eE][+-]?\d+)?")
 
 FindHeader = Callable[[list[list[str]]], tuple[Sequence[str], int]]
 """From a file's first rows: its column names, and how many of the rows are not data."""
@@ -44,54 +45,155 @@ def header_with(name: str, path: Path, remedy: str = "") -> FindHeader:
     """The header is the first row with a cell `name`; a title may stand above it."""
 
     def find(rows: list[list[str]]) -> tuple[Sequence[str], int]:
+        filled = [sum(map(bool, row)) for row in rows]
         for place, row in enumerate(rows):
-            if column_key(name) in map(column_key, row):
+            # Below a row that is as full, a cell such as the country ID is data.
+            if column_key(name) in map(column_key, row) and max([2, *filled[:place]]) < max(filled[place], 3):
                 return row, place + 1
-        widest = max(rows, key=lambda row: sum(map(bool, row)))
-        raise InputError(f"{path} has no column {name!r}; it has: {', '.join(widest[:20])[:400]}. {remedy}".strip())
+        widest = filled.index(max(filled))
+        cells = ", ".join(filter(None, rows[widest][:20]))[:400]
+        numeric = [[bool(_NUMBER.fullmatch(cell)) for cell in row] for row in rows[widest : widest + 2]]
+        if any(numeric[0]) and numeric[0] == numeric[-1]:
+            raise InputError(
+                f"{path} has no header: its first row ({cells}) is data. "
+                f"Add a first line that names the columns, {name!r} among them."
+            )
+        if len(re.split(r"[^\w]", rows[widest][0])) > 2 and filled[widest] == 1:
+            raise InputError(f"{path} has one column, {cells!r}. Name what separates fields with {option('separator')}")
+        raise InputError(f"{path} has no column {name!r}; it has: {cells}. {remedy}".strip())
 
     return find
 
 
 def read_chunks(path: Path, find_header: FindHeader, form: FileFormat, rows: int) -> Iterator[Sheet]:
-    """The file as sheets of about `rows` rows; at least one, even if it is empty."""
-    if not path.is_file():
+    """The file, or folder of Parquet files, as sheets of about `rows` rows; at least one, even if it is empty."""
+    if not path.exists():
         raise InputError(f"There is no file {path}.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path} is a spreadsheet. Save it as CSV.")
+    name = path.name.lower()
+    if name.endswith((".xls", ".xlsb", ".ods")):
+        raise InputError(f"{path} is a kind of spreadsheet that cannot be read. Save it as .xlsx or CSV.")
+    frames: Iterator[Frame] | None
+    if path.is_dir() or _PARQUET.search(name):
+        frames = _parquet_folder(path, rows) if path.is_dir() else _parquet(path, rows)
+    elif name.endswith((".xlsx", ".xlsm")):
+        frames = _excel(path, find_header)
+    else:
+        frames = _json_lines(path, form, rows) if _JSON_LINES.search(name) else None
     try:
-        parquet = path.name.lower().removesuffix(".gz").endswith((".parquet", ".pq"))
-        yield from _parquet(path, rows) if parquet else _text(path, find_header, form, rows)
-    except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {_cause(error, form)}") from error
+        if frames is None:
+            yield from _text(path, find_header, form, rows)
+            return
+        done = 0
+        for frame in frames:
+            yield Sheet(frame, str(path), done + 1, form.decimal)
+            done += len(frame)
+    except UnicodeError as error:
+        raise InputError(
+            f"Cannot read {path}: it is not {form.encoding} text. Save it as UTF-8, or name its encoding, "
+            f"such as {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}"
+        ) from error
+    except (pa.ArrowException, OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {str(error)[:400]}") from error
 
 
 def read_whole(path: Path, find_header: FindHeader, form: FileFormat) -> Sheet:
+    """The file as one sheet."""
     sheets = list(read_chunks(path, find_header, form, 1_000_000))
-    return Sheet(pd.concat([sheet.frame for sheet in sheets], ignore_index=True), str(path), 1, sheets[0].decimal)
+    return replace(sheets[0], frame=pd.concat([sheet.frame for sheet in sheets], ignore_index=True))
 
 
-def _cause(error: Exception, form: FileFormat) -> str:
-    if "encoded" in str(error):
-        return f"it is not {form.encoding} text. Save it as UTF-8, or give --encoding (utf-16, latin-1)."
-    if "sniffing" in str(error):
-        return "it has an unclosed or stray quote, mixes kinds of line ending, or is not a table. Save it again."
-    lines = str(error).split("Possible")[0].strip().splitlines()
-    return " ".join(line[:200] for line in lines[:4])
-
-
-def _parquet(path: Path, rows: int) -> Iterator[Sheet]:
-    with _unpacked(path) as source, pq.ParquetFile(source) as file:
-        check_width(len(file.schema_arrow), str(path))
-        batches = file.iter_batches(_chunk_rows(rows, len(file.schema_arrow)))
+def _parquet(path: Path, rows: int) -> Iterator[Frame]:
+    with _seekable(path) as source, pq.ParquetFile(source) as file:
+        schema = file.schema_arrow
+        check_width(len(schema), str(path))
+        # Of an index that counts up, pandas saves only the range.
+        ranges = [i for i in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(i, dict)]
+        batches = file.iter_batches(_chunk_rows(rows, len(schema)))
         done = 0
-        for batch in batches if file.metadata.num_rows else [file.schema_arrow.empty_table()]:
-            # Integers with gaps must not pass through floats, which would round long ids.
-            frame = batch.to_pandas(
-                ignore_metadata=True, types_mapper=lambda t: pd.ArrowDtype(t) if pa.types.is_integer(t) else None
-            )
-            yield Sheet(frame, str(path), done + 1)
+        for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
+            frame = _frame(batch)
+            for index in ranges:
+                if index["name"] is not None and index["name"] not in frame:
+                    values = range(index["start"], index["stop"], index["step"])[done : done + len(frame)]
+                    frame.insert(0, index["name"], values)
+            yield frame
             done += len(frame)
+
+
+def _parquet_folder(path: Path, rows: int) -> Iterator[Frame]:
+    """The parts in the order of their names. Folders such as `year=2024` give a column."""
+    if (path / "_delta_log").exists():
+        raise InputError(f"{path} is a Delta table, whose folder also holds deleted rows. Export it as Parquet.")
+    parts = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
+    if not parts.files:
+        raise InputError(f"{path} is a folder without Parquet files.")
+    schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    check_width(len(schema), str(path))
+    parts = pyarrow.dataset.dataset(path, schema, format="parquet", partitioning="hive")
+    batches = parts.to_batches(batch_size=_chunk_rows(rows, len(schema)), batch_readahead=1, fragment_readahead=1)
+    yield from map(_frame, filter(len, batches) if parts.count_rows() else [schema.empty_table()])
+
+
+def _frame(batch: pa.RecordBatch) -> Frame:
+    # Integers with gaps must not pass through floats, which would round long ids.
+    return batch.to_pandas(
+        ignore_metadata=True, types_mapper=lambda t: pd.ArrowDtype(t) if pa.types.is_integer(t) else None
+    )
+
+
+def _excel(path: Path, find_header: FindHeader) -> Iterator[Frame]:
+    """The one worksheet that has the header."""
+    try:
+        book = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise InputError(f"Cannot read {path} as an Excel workbook: {error}") from error
+    tables, problems = {}, []
+    for title, cells in book.items():
+        blank = cells.map(as_text) == ""
+        if len(cells := cells.mask(blank, None)[~blank.all(axis="columns")]):
+            try:
+                names, skipped = find_header(cells[:HEADER_WITHIN].map(as_text).to_numpy().tolist())
+            except InputError as problem:
+                problems.append(problem)
+                continue
+            frame = cells[skipped:].set_axis([*names, *[""] * (cells.shape[1] - len(names))], axis="columns")
+            tables[title] = frame.loc[:, (frame.columns != "") | frame.notna().any().to_numpy()]
+    if len(tables) > 1:
+        raise InputError(f"{path} has several sheets that could be the table: {', '.join(tables)}. Save one alone.")
+    if not tables:
+        raise problems[0] if problems else InputError(f"{path} is empty.")
+    yield tables.popitem()[1].reset_index(drop=True).infer_objects()
+
+
+def _json_lines(path: Path, form: FileFormat, rows: int) -> Iterator[Frame]:
+    """A record may leave out a key, so the columns are known only after a first pass."""
+    names = list(dict.fromkeys(chain.from_iterable(_records(path, form))))
+    if not names:
+        raise InputError(f"{path} is empty.")
+    check_width(len(names), str(path))
+    records = _records(path, form)
+    while chunk := list(islice(records, _chunk_rows(rows, len(names)))):
+        yield pd.DataFrame(chunk, columns=names, dtype=object).infer_objects()
+
+
+def _records(path: Path, form: FileFormat) -> Iterator[dict[str, Any]]:
+    with _open_text(path, form) as lines:
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                try:
+                    record = json.loads(line)
+                except (ValueError, RecursionError):
+                    record = None
+                if not isinstance(record, dict):
+                    raise InputError(f"{path}, line {number} is not a JSON object. Write one whole object a line.")
+                yield record
+
+
+def _open_text(path: Path, form: FileFormat) -> IO[str]:
+    """The file's text without a byte-order mark, and with every kind of line end as LF."""
+    encoding = "utf-8-sig" if codecs.lookup(form.encoding).name == "utf-8" else form.encoding
+    return gzip.open(path, "rt", encoding=encoding) if path.suffix.lower() == ".gz" else path.open(encoding=encoding)
 
 
 def _chunk_rows(rows: int, columns: int) -> int:
@@ -99,41 +201,35 @@ def _chunk_rows(rows: int, columns: int) -> int:
 
 
 @contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
-    """Both readers need to seek: on a gzipped file they would hold all of it in memory."""
-    if path.suffix.lower() != ".gz":
+def _seekable(path: Path) -> Iterator[Path | IO[bytes]]:
+    """A Parquet file, unpacked if all of it is gzipped. Tools also name one `.gz` for the compression inside it."""
+    with path.open("rb") as file:
+        packed = file.read(2) == b"\x1f\x8b"
+    if not packed:
         yield path.resolve()
         return
-    with tempfile.TemporaryDirectory() as folder:
-        with gzip.open(path) as packed, Path(folder, "table").open("wb") as plain:
-            shutil.copyfileobj(packed, plain)
-        yield Path(plain.name)
+    with gzip.open(path) as source, tempfile.TemporaryFile() as plain:
+        shutil.copyfileobj(source, plain)
+        yield plain
 
 
 def _text(path: Path, find_header: FindHeader, form: FileFormat, rows: int) -> Iterator[Sheet]:
-    contained = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with _unpacked(path) as source, duckdb.connect(config={"temp_directory": "", **contained}) as connection:
-        connection.execute("SET enable_progress_bar = false")
-        result = connection.sql(_READ_CSV, params=[glob.escape(str(source)), form.encoding])
-        check_width(len(result.columns), str(path))
-        # Without a limit, DuckDB keeps all that it has read of the file.
-        connection.execute(f"SET memory_limit = '{_READER_MB + len(result.columns) // 4}MB'")
-        batches = (_filled(batch) for batch in result.to_arrow_reader(_chunk_rows(rows, len(result.columns))))
-        first: pa.RecordBatch = next(batches, ())
-        if not len(first):
-            raise InputError(f"{path} is empty.")
-        # DuckDB does not consider spaces as separators, and edge lists often have them.
-        if first.num_columns == 1 and pc.all(pc.match_substring_regex(first[0][-HEADER_WITHIN:], r"\S +\S")).as_py():
-            width = len(first[0][-1].as_py().split())
-            first, batches = (_split_on_spaces(first, width), (_split_on_spaces(batch, width) for batch in batches))
-        top = zip(*(column.fill_null("").to_pylist() for column in first[:HEADER_WITHIN].columns), strict=True)
-        names, skipped = find_header([[cell.strip() for cell in row] for row in top])
-        sample = first[skipped : skipped + _SAMPLE_CELLS // first.num_columns + 20]
-        decimal = form.decimal or decimal_mark(pd.Series(pa.chunked_array(sample.columns), dtype="str").dropna())
-        done = 0
-        for batch in chain([first[skipped:]], batches):
-            yield Sheet(_named(batch, names, path, done), str(path), done + 1, decimal)
-            done += len(batch)
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "table")
+        with _open_text(path, form) as source, plain.open("w", encoding="utf-8", newline="") as copy:
+            shutil.copyfileobj(source, copy, 1 << 20)
+        separator, width = delimited.layout(plain, form.separator)
+        with closing(delimited.batches(plain, str(path), separator, width, _chunk_rows(rows, width))) as raw:
+            batches = filter(len, map(_filled, raw))
+            if (first := next(batches, None)) is None:
+                raise InputError(f"{path} is empty.")
+            top = zip(*(column.fill_null("").to_pylist() for column in first[:HEADER_WITHIN].columns), strict=True)
+            names, skipped = find_header([[cell.strip() for cell in row[:width]] for row in top])
+            done, marks = 0, dict[str, Mark]()
+            for batch in chain([first[skipped:]], batches):
+                frame = _named(batch, names, path, done, separator)
+                yield Sheet(frame, str(path), done + 1, form.decimal, separator, marks)
+                done += len(batch)
 
 
 def _has_text(column: pa.Array) -> pa.Array:
@@ -149,22 +245,21 @@ def _filled(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(filled) if filled.false_count else batch
 
 
-def _split_on_spaces(batch: pa.RecordBatch, width: int) -> pa.RecordBatch:
-    cells = pc.list_slice(
-        pc.utf8_split_whitespace(pc.utf8_trim_whitespace(batch[0])), 0, width + 1, return_fixed_size_list=True
-    )
-    return pa.record_batch({str(place): pc.list_element(cells, place) for place in range(width + 1)})
-
-
-def _named(batch: pa.RecordBatch, names: Sequence[str], path: Path, done: int) -> pd.DataFrame:
+def _named(batch: pa.RecordBatch, names: Sequence[str], path: Path, done: int, separator: str) -> Frame:
     """The batch under its header, once every row is seen to have the header's number of fields."""
     width = max(place for place, name in enumerate(names) if name) + 1
+    if swallowed := delimited.swallowed_rows(batch.select(range(width)), separator):
+        raise InputError(
+            f"{path}, row {done + swallowed[0] + 1} has a stray quote, which makes one cell of it and the next "
+            f"{swallowed[1]:,} rows. {delimited.QUOTE_REMEDY}"
+        )
     checks = [("fewer", pc.is_null(batch[width - 1])), *(("more", _has_text(c)) for c in batch.columns[width:])]
     for amount, bad in checks:
         if bad.true_count:
             place = pc.index(bad, True).as_py()
             raise InputError(
                 f"{path}, row {done + place + 1} (it starts with {batch[0][place].as_py()[:60]!r}) has {amount} "
-                f"fields than the header's {width}. Mend or remove it; quote values that hold the separator."
+                f"fields than the header's {width}. Mend or remove it; quote values that hold the separator, "
+                f"or name another than {separator!r} with {option('separator')}"
             )
     return batch.select(range(width)).to_pandas().set_axis(names[:width], axis="columns")

@@ -1,6 +1,6 @@
 """A table with a name, so that every complaint can say where."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from amendflow.arrays import Array, Frame, Series
 from amendflow.errors import InputError
 from amendflow.tables.cells import as_text
 from amendflow.tables.columns import column_key
+from amendflow.tables.numerals import Mark
 
 MAX_COLUMNS = 20_000
 
@@ -22,8 +23,12 @@ class Sheet:
     name: str
     first_row: int = 1
     """The number of the frame's first row, counting from the row below the header."""
-    decimal: str | None = None
-    """The decimal mark of numbers written as text, where it is known."""
+    decimal: Mark | None = None
+    """The decimal mark that the user named."""
+    separator: str | None = None
+    """What stands between fields, if the table is a text file."""
+    marks: dict[str, Mark] = field(default_factory=dict)
+    """The decimal mark that each column has shown so far. The chunks of a file share it."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.frame, pd.DataFrame):
@@ -41,13 +46,22 @@ class Sheet:
                 raise InputError(f"{self.name} has two columns called {name!r} (letter case aside). Rename one.")
         return places
 
+    @cached_property
+    def _levels(self) -> dict[str, int]:
+        return {column_key(name): level for level, name in enumerate(self.frame.index.names) if name is not None}
+
     def __contains__(self, name: str) -> bool:
-        return column_key(name) in self._places
+        return column_key(name) in self._places or column_key(name) in self._levels
 
     def column(self, name: str, remedy: str = "") -> Series:
+        """The column, or else the level of the frame's index, that has this name in any letter case."""
         if name not in self:
             have = ", ".join(map(str, self.frame.columns[:20]))
-            raise InputError(f"{self.name} has no column {name!r}; it has: {have}. {remedy}".strip())
+            if not self._levels and not isinstance(self.frame.index, pd.RangeIndex):
+                remedy += f" If it is the index, name that: frame.rename_axis({name!r})."
+            raise InputError(f"{self.name} has no column {name!r}; it has: {have}. {remedy.strip()}".strip())
+        if column_key(name) not in self._places:
+            return self.frame.index.get_level_values(self._levels[column_key(name)]).to_series(self.frame.index)
         return self.frame.iloc[:, self._places[column_key(name)]]
 
     def refuse(self, bad: Array, column: Series, problem: str) -> None:
@@ -61,8 +75,15 @@ class Sheet:
                 f"{as_text(value)[:80]!r} {problem}"
             )
 
+    def refuse_cells(self, codes: Array, problems: dict[int, str], column: Series) -> None:
+        """Raise for the first row whose code, its place among the column's distinct cells, has a problem."""
+        if problems:
+            bad = np.isin(codes, list(problems))
+            self.refuse(bad, column, problems[codes[np.argmax(bad)]])
+
 
 def check_width(columns: int, name: str) -> None:
+    """Refuse a table with more than `MAX_COLUMNS` columns."""
     if columns > MAX_COLUMNS:
         raise InputError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}. Put words in one text column.")
 

@@ -140,7 +140,7 @@ def test_kinds_of_column(column, cells, kind, values):
 
 
 def test_overrides_settle_what_is_ambiguous(column):
-    with pytest.raises(InputError, match=r"row 1.*'1,234'.*--decimal"):
+    with pytest.raises(InputError, match=r"row 1.*'1,234'.*decimal=','"):
         column(["1,234", "5,678"])
     assert column(["1,234", "5,678"], decimal=",") == ("number", [1.234, 5.678])
     with pytest.raises(InputError, match="day or the month"):
@@ -165,7 +165,7 @@ def test_overrides_settle_what_is_ambiguous(column):
         ({"nodes": NODES.replace("size", "ID")}, "two columns called"),
         ({"nodes": NODES.replace("id", "key")}, "no column 'id'; it has: key, size, label. .*id="),
         ({"nodes": ""}, "is empty"),
-        ({"nodes": (NODES + "é,1,x\n").encode("latin-1")}, "--encoding"),
+        ({"nodes": (NODES + "é,1,x\n").encode("latin-1")}, "encoding='cp1252'"),
         ({"edges": "a,b\nb,c\na,c,3\n"}, "row 3 .* more fields"),
         ({"edges": "source\na\n"}, "needs two columns"),
         ({"columns": {"sise": "drop"}}, "no column 'sise'"),
@@ -214,7 +214,7 @@ def test_a_class_of_one_node_and_isolated_nodes_just_work(tables):
 
 def test_one_row_is_encoded_as_a_table_is(tables):
     rng = np.random.default_rng(0)
-    counts = pd.DataFrame(rng.poisson(0.2, (600, 40))).add_prefix("n")
+    counts = pd.DataFrame(rng.binomial(1, 0.2, (600, 40))).add_prefix("n")
     table = from_tables("test", tables[0].join(counts), tables[1], TableOptions())[0].features
     encoder = Encoder.fit(table, np.arange(300))
     assert 0 < encoder.scaler.in_bag.sum() < len(encoder.scaler.in_bag)
