@@ -1,5 +1,7 @@
 """Reading one node table."""
 
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,8 +50,22 @@ class NodeTable:
 def node_sheet(nodes: Path | Frame, options: TableOptions, name: str = "The node table") -> Sheet:
     """A file or a frame, whole."""
     if isinstance(nodes, Path):
-        return read_whole(nodes, header_with(options.id, nodes, _id_remedy()), options)
+
+        def find(rows: list[list[str]]) -> tuple[Sequence[str], int]:
+            return header_with(with_tagged_columns(options, rows[0]).id, nodes, _id_remedy())(rows)
+
+        return read_whole(nodes, find, options)
     return Sheet(nodes, name, decimal=options.decimal)
+
+
+def with_tagged_columns(options: TableOptions, names: Iterable[object]) -> TableOptions:
+    """Where a table has no `id` or `label`, and no option names one: the column that Neo4j tags :ID or :LABEL."""
+    keys = [column_key(name) for name in names]
+    found = {}
+    for role in {"id", "label"} - {*options.given(), *keys}:
+        if len(tagged := [key for key in keys if re.search(rf":{role}(\(.*\))?$", key)]) == 1:
+            found[role] = tagged[0]
+    return options.model_copy(update=found)
 
 
 def _id_remedy() -> str:

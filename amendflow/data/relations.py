@@ -13,7 +13,7 @@ from amendflow.graph.edges import Edges
 from amendflow.graph.graph import Graph, adjacency, scramble
 from amendflow.tables.columns import Column, column_key
 from amendflow.tables.edges import parse_edges, type_names
-from amendflow.tables.ends import ENDS, is_counter, name_words
+from amendflow.tables.ends import ENDS, is_counter, is_saved_index, name_words
 from amendflow.tables.kinds import NotAFeatureError, read_column
 from amendflow.tables.relations import Clock, EdgeLayout
 from amendflow.tables.sheet import Sheet
@@ -25,7 +25,7 @@ SUMMARY = "(edges)"
 _SAMPLE = 20_000
 _TYPE_WORDS = {"type", "etype", "kind", "relation", "relationship", "rel"}
 _TIME_WORDS = {"time", "timestamp", "ts"}
-_ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed"}
+_ID_WORDS = {"id", "uuid", "guid", "key", "index"}
 _FAR_APART = 10
 """Numeric times that lie this many times the nodes' whole period away from it are in another unit."""
 
@@ -132,7 +132,9 @@ def _use(sheet: Sheet, cells: Series, asked: str | None, wanted: str | None, clo
     if not (asked or wanted):
         if len(filled) == len(cells) and not timed and (filled == filled.iloc[0]).all():
             raise NotAFeatureError("the same for every edge")
-        if not (typed or timed) and (not _ID_WORDS.isdisjoint(words[-1:]) or cells.name == "" or is_counter(cells)):
+        if not (typed or timed) and (
+            not _ID_WORDS.isdisjoint(words[-1:]) or is_saved_index(cells.name) or is_counter(cells)
+        ):
             raise NotAFeatureError("an id")
     if asked == "type" or (typed and not (asked or wanted)):
         return "type", Column(name=str(cells.name).strip(), kind="category")

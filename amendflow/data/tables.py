@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from amendflow.arrays import Array, Frame
 from amendflow.data.clock import clock_for
 from amendflow.data.node_kinds import join_kinds, with_bare_nodes
-from amendflow.data.nodes import NodeTable, node_sheet, read_nodes
+from amendflow.data.nodes import NodeTable, node_sheet, read_nodes, with_tagged_columns
 from amendflow.data.relations import with_edges
 from amendflow.data.source import Reading, TableOptions
 from amendflow.errors import InputError, option
@@ -69,6 +69,7 @@ def _node_table(given: Mapping[str, Path | Frame], options: TableOptions) -> tup
         kind: node_sheet(table, options, "The node table" + f" {kind!r}" * (len(given) > 1))
         for kind, table in given.items()
     }
+    own = {kind: with_tagged_columns(options, sheet.frame.columns) for kind, sheet in sheets.items()}
     labelled = list(sheets)
     if len(sheets) > 1:
         label = options.label
@@ -79,7 +80,7 @@ def _node_table(given: Mapping[str, Path | Frame], options: TableOptions) -> tup
             f"One node table must have labels in a column {options.label!r}, but {which} has. Put nodes of one kind "
             f"in one table, and name its label column with {option('label')}."
         )
-    tables = {kind: read_nodes(sheet, options, kind in labelled) for kind, sheet in sheets.items()}
+    tables = {kind: read_nodes(sheet, own[kind], kind in labelled) for kind, sheet in sheets.items()}
     columns = [str(column) for sheet in sheets.values() for column in sheet.frame.columns]
     return join_kinds(tables.pop(labelled[0]), dict(sorted(tables.items()))), columns
 

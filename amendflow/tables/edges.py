@@ -14,7 +14,17 @@ from amendflow.arrays import Array, Floats, Frame, Nodes, Series
 from amendflow.errors import InputError
 from amendflow.tables.cells import as_category
 from amendflow.tables.columns import Column
-from amendflow.tables.ends import ENDS, Names, edge_header, find_ends, has_names, places, spelt_as, upright
+from amendflow.tables.ends import (
+    ENDS,
+    Names,
+    edge_header,
+    find_ends,
+    has_names,
+    is_saved_index,
+    places,
+    spelt_as,
+    upright,
+)
 from amendflow.tables.files import read_chunks
 from amendflow.tables.format import FileFormat
 from amendflow.tables.parse import parse_column
@@ -129,7 +139,7 @@ def parse_edges(sheet: Sheet, layout: EdgeLayout) -> tuple[Array, Floats, Floats
     size = len(sheet)
     types = np.full(size, len(layout.types), np.int16)
     weights, times = np.full((size, len(layout.weights)), np.nan, np.float32), np.full(size, np.nan)
-    if not sheet.frame.shape[1]:
+    if all(map(is_saved_index, sheet.frame.columns)):
         return types, weights, times
     if absent := [name for name in layout.columns if name not in sheet]:
         raise InputError(f"{sheet.name} lacks columns that the model needs: {', '.join(absent[:20])}.")

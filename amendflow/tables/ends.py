@@ -54,6 +54,11 @@ def name_words(name: object) -> list[str]:
     return [word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", str(name))]
 
 
+def is_saved_index(name: object) -> bool:
+    """Whether this is the nameless column that a frame gains when it is saved with its index."""
+    return column_key(name) in ("", "unnamed: 0", "__index_level_0__")
+
+
 def is_counter(cells: Series) -> bool:
     """Whether the cells number the rows."""
     numbers = pd.to_numeric(texts(cells[:_SAMPLE]), errors="coerce").to_numpy(float)
@@ -128,7 +133,7 @@ def upright(frame: Frame, ids: pa.Array, name: str, value_columns: int = 0) -> F
         return frame
     if has_names(frame):
         return frame
-    turned = frame.loc[:, [column_key(column) not in ("", "unnamed: 0") for column in frame.columns]].T
+    turned = frame.loc[:, [not is_saved_index(column) for column in frame.columns]].T
     if len(turned) >= _WIDE:
         return turned.set_axis(ENDS, axis="columns").reset_index(drop=True)
     if len(turned) > 2 and all(_are_ids(pa.array(texts(cells)), ids).all() for _, cells in turned.items()):
@@ -142,8 +147,7 @@ def find_ends(sheet: Sheet, ids: pa.Array, names: Names = (None, None)) -> tuple
     given = [keys.index(column_key(sheet.column(name).name)) if name else None for name in names]
     if given[0] is not None and given[1] is not None:
         return given[0], given[1]
-    # A frame saved with its index starts with a column that has no name.
-    usable = [i for i, key in enumerate(keys) if key not in ("", "unnamed: 0") and not key.startswith("__index_level")]
+    usable = [place for place, key in enumerate(keys) if not is_saved_index(key)]
     if len(usable) < 2:
         raise InputError(f"{sheet.name} needs two columns, source and target, with a node's id in each.")
     pair = usable if len(usable) == 2 else _by_content(sheet, ids, usable, [i for i in given if i is not None])

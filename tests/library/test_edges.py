@@ -93,6 +93,11 @@ def test_the_ends_are_found_in_training_and_in_prediction(read, file, export):
         assert np.array_equal(np.array(table.ids.to_pylist(), int)[np.c_[table.source, table.target]], PAIRS)
 
 
+def test_neo4j_tags_name_the_id_and_the_label(read):
+    graph, _ = read(":END_ID,:START_ID\na,b\n", "name:ID(Person),:LABEL\na,x\nb,y\n", directed=True)
+    assert (graph.id_column, graph.classes, graph.edges.source.tolist()) == ("name:ID(Person)", ("x", "y"), [1])
+
+
 def test_three_columns_of_ids_need_an_option(read):
     edges = beside(named("a", "b"), c=PAIRS.source[::-1].to_numpy())
     with pytest.raises(InputError, match=r"hold node ids: 'c', 'a', 'b'.*edge_source="):
@@ -221,6 +226,7 @@ def test_prediction_reads_edges_as_training_did(read, file):
     np.testing.assert_equal((found.type, found.weights, found.time), ([1, 2], [[3], [np.nan]], [1, np.nan]))
     found = table(pd.DataFrame({"x": ["n"], "y": ["m"]}))
     np.testing.assert_equal((found.type, found.weights, found.time), ([2], [[np.nan]], [np.nan]))
+    assert len(table(",payer,payee\n0,n,a\n")) == 1
     assert len(table("n1,m1\nn2,m2\n")) == 2
     assert len(table(pd.DataFrame())) == len(table("payer,payee\n")) == 0
     with pytest.raises(InputError, match="lacks columns that the model needs: via, at"):
