@@ -23,7 +23,7 @@ from amendflow.tables.sheet import Sheet, texts
 
 NodeInput = Path | Frame | Sequence[Path | Frame] | Mapping[str, Path | Frame]
 """One table, or one for each kind of node."""
-_BINARY = frozenset({".parquet", ".pq", ".xlsx"})
+_BINARY = frozenset({".parquet", ".parq", ".pq", ".xlsx", ".xlsm"})
 
 
 def from_tables(name: str, nodes: NodeInput, edges: Path | Frame, options: TableOptions) -> tuple[Graph, Reading]:

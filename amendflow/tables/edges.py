@@ -1,7 +1,6 @@
 """Reading an edge table: its ends as numbers, and its further columns as a layout says."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -13,7 +12,6 @@ import pyarrow as pa
 from amendflow.arrays import Array, Floats, Frame, Nodes, Series
 from amendflow.errors import InputError
 from amendflow.tables.cells import as_category
-from amendflow.tables.columns import Column
 from amendflow.tables.ends import (
     ENDS,
     Names,
@@ -150,7 +148,7 @@ def parse_edges(sheet: Sheet, layout: EdgeLayout) -> tuple[Array, Floats, Floats
     for place, column in enumerate(layout.weights):
         weights[:, place] = parse_column(sheet, sheet.column(column.name), column)
     if layout.time:
-        times = _times(sheet, sheet.column(layout.time.name), layout.time)
+        times = parse_column(sheet, sheet.column(layout.time.name), layout.time).astype(float)
     return types, weights, times
 
 
@@ -158,14 +156,3 @@ def type_names(cells: Series) -> tuple[Array, list[str]]:
     """Each cell's place in a list of types, in which one type may stand more than once."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     return codes, [as_category(value)[0] for value in distinct]
-
-
-def _times(sheet: Sheet, cells: Series, column: Column) -> Floats:
-    """Millions of distinct moments are too many to parse one by one."""
-    if column.kind == "date" and not column.date_format:
-        with suppress(ValueError, TypeError):
-            if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.StringDtype):
-                moments = pd.to_datetime(cells, format="ISO8601", utc=True).dt.tz_localize(None)
-                micros = moments.to_numpy("datetime64[us]")
-                return np.where(np.isnat(micros), np.nan, micros.view(np.int64) / 1e6 / 86_400)
-    return parse_column(sheet, cells, column).astype(float)
