@@ -19,7 +19,7 @@ from amendflow.tables.cells import (
     is_collection,
     without_zero_fraction,
 )
-from amendflow.tables.numerals import OTHER_MARK, Mark, Numeral, numeral
+from amendflow.tables.numerals import OTHER_MARK, POINT_CURRENCIES, Mark, Numeral, numeral
 
 Kind = Literal["number", "boolean", "date", "category", "text", "vector"]
 
@@ -40,7 +40,7 @@ class Column(BaseModel):
     required: bool = True
     """A column that is not required may be absent from a table or a row, and is then missing."""
     decimal: Mark | None = None
-    """The decimal mark of the training table."""
+    """The decimal mark of the training table, if it showed one."""
     grouped: bool = False
     """Whether the other mark stands between thousands in a number that could be read both ways."""
     currency: str = ""
@@ -86,7 +86,7 @@ class Column(BaseModel):
         if cell.mark and not decimal:
             if self.grouped or self.decimal == cell.mark:
                 decimal = self.decimal
-            elif cell.mark == ",":
+            elif cell.mark == "," and cell.currency not in POINT_CURRENCIES:
                 raise CellError(both_ways(cell.mark))
         number = cell.comma if cell.point is None or (cell.mark and decimal == ",") else cell.point
         if number is None:
@@ -96,7 +96,7 @@ class Column(BaseModel):
         if self.currency and cell.currency not in ("", self.currency):
             raise CellError(f"is not in {self.currency}, the currency of this column. Convert it.")
         if self.percent and not cell.percent and abs(number) > 1:
-            raise CellError(f"has no % sign, unlike in training. Write '{number:g}%' or {number / 100:g}.")
+            raise CellError(f"has no % sign, unlike the rest of its column. Write '{number:g}%' or {number / 100:g}.")
         if self.percent is False and cell.percent:
             raise CellError("has a % sign, unlike in training. Write the number as it was written there.")
         return number

@@ -45,7 +45,7 @@ def read_column(sheet: Sheet, cells: Series, wanted: str | None = None) -> tuple
     """What the column is, and its parsed values. `wanted` is a kind, or a `strptime` pattern for dates."""
     name = str(cells.name).strip()
     if wanted in ("number", "boolean"):
-        return learn_numbers(sheet, cells, "number" if wanted == "number" else "boolean", any_currency=True)
+        return learn_numbers(sheet, cells, "number" if wanted == "number" else "boolean", as_asked=True)
     if wanted in ("category", "text"):
         column = Column(name=name, kind="text" if wanted == "text" else "category", tokenizer=2)
     elif wanted and "%" in wanted:

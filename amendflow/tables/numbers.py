@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,31 +11,43 @@ import pyarrow.compute as pc
 from amendflow.arrays import Array, Floats, Series
 from amendflow.tables.cells import LARGEST, is_collection
 from amendflow.tables.columns import CellError, Column, Kind, both_ways
-from amendflow.tables.numerals import OTHER_MARK, Mark, Numeral, numeral
+from amendflow.tables.numerals import OTHER_MARK, POINT_CURRENCIES, Mark, Numeral, numeral
 from amendflow.tables.sheet import Sheet, texts
 
 _NEAR_THOUSANDS = 100
 """A column that reaches this may pass 1,000 later; one that stays below has no use for a thousands separator."""
 
 
-def learn_numbers(sheet: Sheet, cells: Series, kind: Kind, any_currency: bool = False) -> tuple[Column, Floats]:
-    """How a training column is written, by its own cells, and its values."""
-    style: dict[str, Any] = {"name": str(cells.name).strip(), "kind": kind, "decimal": "."}
-    values, percents = _plain(sheet, cells), set[bool]()
+def learn_numbers(sheet: Sheet, cells: Series, kind: Kind, as_asked: bool = False) -> tuple[Column, Floats]:
+    """How a training column is written, by its own cells, and its values.
+
+    It may mix currencies, or per cents and bare numbers, only if it is read as numbers `as_asked`.
+    """
+    column = Column(name=str(cells.name).strip(), kind=kind)
+    values, found, mark = _plain(sheet, cells), list[Numeral](), sheet.decimal
     if values is None:
         codes, found = _numerals(cells)
-        mark = _shown(sheet, found) or sheet.decimal or _usual(sheet, found)
-        signs = [cell.currency for cell in found if cell.currency]
-        style["currency"] = "" if not signs or (any_currency and len(set(signs)) > 1) else signs[0]
-        values = _values(sheet, cells, codes, found, Column(**style), mark)
-        style["decimal"] = mark = mark or "."
-        style["grouped"] = any(OTHER_MARK[mark] in cell.digits and cell.shown != OTHER_MARK[mark] for cell in found)
-        if mark == "," and (np.abs(values) >= _NEAR_THOUSANDS).any() and any("," in c.digits for c in found):
-            style["grouped"] = True
-        percents = {cell.percent for cell in found if cell.point != 0 and cell.digits}
-    beyond_one = bool((np.abs(values) > 1).any())
-    style["percent"] = True if percents == {True} and not beyond_one else False if beyond_one > any(percents) else None
-    return Column(**style), values
+        mark = _shown(found) or mark or _implied(sheet, found)
+        signs = list(dict.fromkeys(cell.currency for cell in found if cell.currency))
+        percents = [cell.point or cell.comma or 0 for cell in found if cell.percent]
+        column = Column(
+            name=column.name,
+            kind=kind,
+            currency=signs[0] if len(signs) == 1 or (signs and not as_asked) else "",
+            percent=True if percents and max(map(abs, percents)) <= 1 and not as_asked else None,
+        )
+        values = _values(sheet, cells, codes, found, column, mark)
+    elif (values % 1 > 0).any():
+        mark = "."
+    mark = mark or ("." if (values % 1 > 0).any() else None)
+    largest = np.nanmax(np.abs(values), initial=0)
+    grouped = any(mark and OTHER_MARK[mark] in cell.digits and cell.shown != OTHER_MARK[mark] for cell in found)
+    style = {
+        "decimal": mark,
+        "grouped": grouped or bool(mark == "," and largest >= _NEAR_THOUSANDS),
+        "percent": False if largest > 1 and not any(cell.percent for cell in found) else column.percent,
+    }
+    return column.model_copy(update=style), values
 
 
 def read_numbers(sheet: Sheet, cells: Series, column: Column) -> Floats:
@@ -47,11 +58,13 @@ def read_numbers(sheet: Sheet, cells: Series, column: Column) -> Floats:
     if values is not None and not (column.percent and (np.abs(values) > 1).any()):
         return values
     codes, found = _numerals(cells)
-    mark, shown = sheet.decimal, _shown(sheet, found)
-    if sheet.separator or column.decimal is None:
+    mark, shown = sheet.decimal, _shown(found)
+    if sheet.separator:
         if shown:
             sheet.marks[key] = shown
-        mark = sheet.marks.get(key) or mark or (None if column.grouped else _usual(sheet, found))
+        mark = sheet.marks.get(key) or mark
+        if not (mark or column.grouped or column.decimal == ","):
+            mark = _implied(sheet, found)
     values = _values(sheet, cells, codes, found, column, mark)
     if shown and not mark:
         # Other rows of a frame never change a row's value, but they can show it to be in doubt.
@@ -67,7 +80,7 @@ def check_marks(sheet: Sheet, names: Sequence[str]) -> None:
     shown, assumed = set(), []
     for cells in map(sheet.column, names):
         codes, found = _numerals(cells)
-        if mark := _shown(sheet, found):
+        if mark := _shown(found) or _of_thousands(sheet, found):
             shown.add(mark)
         elif written := next((cell.mark for cell in found if cell.mark), None):
             assumed.append((written, cells, np.array([bool(cell.mark) for cell in found])[codes]))
@@ -99,24 +112,28 @@ def _numerals(cells: Series) -> tuple[Array, list[Numeral]]:
     return codes, [Numeral(None, None) if is_collection(cell) else numeral(cell) for cell in distinct.tolist()]
 
 
-def _shown(sheet: Sheet, found: list[Numeral]) -> Mark | None:
-    """The decimal mark that a column's own cells show, unless they show both."""
-    if shown := {cell.shown for cell in found} - {None}:
-        return shown.pop() if len(shown) == 1 else None
-    if sheet.decimal or not (doubtful := [cell for cell in found if cell.mark]):
+def _shown(found: list[Numeral]) -> Mark | None:
+    """The decimal mark that a column's cells prove, unless they have both."""
+    shown = {cell.shown for cell in found} - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _of_thousands(sheet: Sheet, found: list[Numeral]) -> Mark | None:
+    """The decimal mark, if the other one must group thousands: no format writes 512 and, with decimals, 1,230."""
+    doubtful = [cell for cell in found if cell.mark]
+    if doubtful and doubtful[0].mark == "," and doubtful[0].currency in POINT_CURRENCIES:
+        return "."
+    if not any(c.digits.endswith("0") for c in doubtful) or not any(c.digits.isdigit() and c.point for c in found):
         return None
-    # No format writes both 512 and, with three decimals, 1,230. Nor do dollars or pounds come with decimal commas.
-    whole = any(cell.digits.isdigit() and cell.point for cell in found)
-    thousands = whole and any(cell.digits.endswith("0") for cell in doubtful)
-    if doubtful[0].mark == ",":
-        return "." if thousands or doubtful[0].currency in ("$", "£", "¥", "₹") else None
-    return "," if thousands and sheet.separator == ";" else None
+    return "." if doubtful[0].mark == "," else "," if sheet.separator == ";" else None
 
 
-def _usual(sheet: Sheet, found: list[Numeral]) -> Mark | None:
-    """Spreadsheets put semicolons between fields where the comma is the decimal mark."""
-    marks = {cell.mark for cell in found} - {None}
-    return "," if sheet.separator == ";" and marks == {","} and all(cell.shown != "." for cell in found) else None
+def _implied(sheet: Sheet, found: list[Numeral]) -> Mark | None:
+    """The mark of cells that prove none. Spreadsheets put semicolons between fields where it is the comma."""
+    if any(cell.shown for cell in found):
+        return None
+    by_custom = sheet.separator == ";" and {cell.mark for cell in found} - {None} == {","}
+    return _of_thousands(sheet, found) or ("," if by_custom else None)
 
 
 def _values(

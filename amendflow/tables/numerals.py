@@ -8,6 +8,8 @@ from amendflow.tables.cells import BOOLEANS, MISSING, as_text
 
 Mark = Literal[".", ","]
 OTHER_MARK: dict[Mark, Mark] = {".": ",", ",": "."}
+POINT_CURRENCIES = ("$", "£", "¥", "₹")
+"""With these signs, 1,234 is over a thousand."""
 
 _POINT = re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?([eE][+-]?\d+)?")
 _COMMA = re.compile(r"[+-]?(?=,?\d)(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?")
@@ -46,8 +48,8 @@ def numeral(value: Any) -> Numeral:
     text = as_text(value)
     if (word := text.lower()) in MISSING or word in BOOLEANS:
         return Numeral(number := BOOLEANS.get(word, math.nan), number)
-    if word.lstrip("+-") in ("inf", "infinity"):
-        return Numeral(math.inf, math.inf)
+    if (bare := word.lstrip("+-")) in ("inf", "infinity", "nan"):
+        return Numeral(float(bare), float(bare))
     currency = ""
     if sign := _CURRENCY.search(text):
         before, after = text[: sign.start()], text[sign.end() :]
