@@ -43,8 +43,11 @@ def read_classes(sheet: Sheet, labels: Series, unlabelled: str | None) -> tuple[
     y = class_of_spelling[codes].astype(np.int64)
     _check_repeats(len(names), int((y >= 0).sum()), where)
     check_class_count(len(names), where)
-    if (twins := names[names.str.casefold().duplicated(keep=False)]).size:
-        problem = f"differs from the label {twins.iloc[0]!r} only in letter case. Spell them alike, or rename one."
+    loose = names.str.casefold().str.rstrip(".,;")
+    if loose.duplicated().any():
+        twins = names[loose == loose[loose.duplicated()].iloc[0]]
+        how = "letter case" if twins.iloc[0].casefold() == twins.iloc[1].casefold() else "its last punctuation mark"
+        problem = f"differs from the label {twins.iloc[0]!r} only in {how}. Spell them alike, or rename one."
         sheet.refuse((keys == twins.iloc[1]).to_numpy()[codes], labels, problem)
     if unlabelled is None and (marker := _marker(names.tolist())):
         raise InputError(

@@ -3,7 +3,9 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +15,7 @@ from amendflow.arrays import Array, Floats
 from amendflow.errors import InputError, missing_value
 from amendflow.model.encoder import Encoder
 from amendflow.model.scaler import ROW_LENGTH
-from amendflow.tables.cells import LARGEST
+from amendflow.tables.cells import LARGEST, as_vector
 from amendflow.tables.columns import Column, column_key
 
 _ZERO = np.zeros((), np.float32)
@@ -39,14 +41,20 @@ class RowReader:
         """Made-up features that `predict_one` accepts."""
         if self._columns is None:
             return [0.0] * self._shape[0]
-        values = {"number": 0.0, "boolean": False, "date": "2024-01-31", "category": "", "text": ""}
-        return {c.name: [0.0] * c.size if c.kind == "vector" else values[c.kind] for c in self._columns}
+        values = {"number": 0.0, "boolean": False, "date": "2024-01-31"}
+        example: dict[str, Any] = {
+            c.name: [0.0] * c.size if c.kind == "vector" else values.get(c.kind) for c in self._columns
+        }
+        worded = (column for column in self._columns if column.has_tokens)
+        for column, tokens in zip(worded, self._encoder.layout.vocabularies, strict=True):
+            example[column.name] = " ".join(islice(filter(None, tokens), 2 if column.kind == "text" else 1))
+        return example
 
     def _vector(self, features: Any) -> tuple[Array, Floats]:
         try:
             x = np.asarray(features, np.float32)
-        except (TypeError, ValueError):
-            x = np.asarray(features.toarray() if hasattr(features, "toarray") else (), np.float32).ravel()
+        except (TypeError, ValueError, OverflowError):
+            x = np.asarray(_unusual_vector(features), np.float32).ravel()
         if x.shape != self._shape:
             raise InputError(f"features must be a vector of {self._shape[0]} numbers, as in training.")
         slots = (x != _ZERO).nonzero()[0] if self._bag else self._all_slots
@@ -62,6 +70,15 @@ class RowReader:
             return slots, self._encoder.scaler.transform_one(x).astype(np.float32)
         values *= ROW_LENGTH / (math.sqrt(squares) or 1.0)
         return slots, values
+
+
+def _unusual_vector(features: Any) -> Any:
+    """A sparse row, or a vector written as text; else nothing."""
+    if hasattr(features, "toarray"):
+        return features.toarray()
+    with suppress(ValueError):
+        return as_vector(features) if isinstance(features, str) else ()
+    return ()
 
 
 class _TableRow:
@@ -127,7 +144,9 @@ class _TableRow:
     def _short_tokens(self, *cells: Any) -> tuple[Array, Floats]:
         if any(len(str(cell)) > _LONGEST_REMEMBERED for cell in cells):
             raise TypeError  # As the cache itself does for a cell that it cannot keep.
-        return self._tokens(cells)
+        slots, weights = self._tokens(cells)
+        slots.flags.writeable = False
+        return slots, weights
 
     def _in_any_case(self, features: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         given = {column_key(name): value for name, value in features.items()}

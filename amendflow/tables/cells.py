@@ -23,8 +23,9 @@ ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT
 _WORD = re.compile(r"\w+")
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\U00020000-\U0003134f"
 """Scripts written without spaces: Thai, Lao, Burmese, Khmer, Japanese and Chinese."""
-_TERM = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
-"""A run of such a script, or a word. The last ranges add the vowel signs of Indic scripts, which are not `\\w`."""
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+_TERM = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+|[{_EMOJI}])")
+"""A run of such a script, or else a word or emoji. The ranges add Indic vowel signs, which are not `\\w`."""
 _WHOLE = re.compile(r"\+?(-?\d+)(?:\.0+|,00?)?")
 _DECIMAL = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 _ZONE = re.compile(rf"(.*?\d(?: [AP]M)?) ?(?:(?:UTC|GMT)?([+-]\d\d:?\d\d)(?: [A-Z]+)?|({'|'.join(ZONES)}))")

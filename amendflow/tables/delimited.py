@@ -101,13 +101,14 @@ def swallowed_rows(batch: pa.RecordBatch, separator: str) -> tuple[int, int] | N
 
     That is valid CSV. It differs from text of several lines in that each line has just the separators of a row.
     """
-    width = batch.num_columns
     for place, column in enumerate(batch.columns):
         for row in pc.indices_nonzero(pc.match_substring(column, "\n")).to_pylist():
             first, *whole, last = column[row].as_py().split("\n")
             whole = [line for line in whole if line.strip()]
-            fields = [first.count(separator) + place, *(line.count(separator) for line in whole)]
-            if width == 1 or any(count != width - 1 for count in fields) or last.count(separator) != place:
+            counts = {first.count(separator) + place, *(line.count(separator) for line in whole)}
+            if last.count(separator) != place or len(counts) > 1 or 0 in counts:
+                continue
+            if counts != {sum(cells[row].is_valid for cells in batch.columns) - 1}:
                 continue
             # Prose has a space after its commas, and seldom starts a line with something like an id.
             start, own = (whole[0] if whole else last).partition(separator), batch[0][row].as_py()

@@ -248,7 +248,7 @@ def _filled(batch: pa.RecordBatch) -> pa.RecordBatch:
 def _named(batch: pa.RecordBatch, names: Sequence[str], path: Path, done: int, separator: str) -> Frame:
     """The batch under its header, once every row is seen to have the header's number of fields."""
     width = max(place for place, name in enumerate(names) if name) + 1
-    if swallowed := delimited.swallowed_rows(batch.select(range(width)), separator):
+    if swallowed := delimited.swallowed_rows(batch, separator):
         raise InputError(
             f"{path}, row {done + swallowed[0] + 1} has a stray quote, which makes one cell of it and the next "
             f"{swallowed[1]:,} rows. {delimited.QUOTE_REMEDY}"

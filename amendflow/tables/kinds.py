@@ -65,7 +65,9 @@ def read_column(sheet: Sheet, cells: Series, wanted: str | None = None) -> tuple
         column = _vector_column(name, filled, MOSTLY) or Column(name=name, kind="text", tokenizer=2)
     elif wanted:
         column = _date_column(sheet, cells, texts(filled)) or Column(name=name, kind="date")
-    elif kind := _numeric_kind(cells, sample := texts(filled)):
+    elif cells.dtype.kind in "iuf":
+        return learn_numbers(sheet, cells, "number")
+    elif kind := _numeric_kind(sample := texts(filled)):
         return learn_numbers(sheet, cells, kind)
     else:
         column = (
@@ -112,9 +114,7 @@ def _vector_column(name: str, sample: Series, share: float) -> Column | None:
     return Column(name=name, kind="vector", size=size)
 
 
-def _numeric_kind(cells: Series, sample: Series) -> Kind | None:
-    if cells.dtype.kind in "iuf":
-        return "number"
+def _numeric_kind(sample: Series) -> Kind | None:
     spelt = set(sample.str.lower().unique())
     if any(spelt <= pair for pair in _PAIRS):
         return "boolean"

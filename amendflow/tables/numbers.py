@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amendflow.arrays import Array, Floats, Series
+from amendflow.errors import option
 from amendflow.tables.cells import LARGEST, is_collection
 from amendflow.tables.columns import CellError, Column, Kind, both_ways
 from amendflow.tables.numerals import OTHER_MARK, POINT_CURRENCIES, Mark, Numeral, numeral
@@ -36,7 +37,8 @@ def learn_numbers(sheet: Sheet, cells: Series, kind: Kind, as_asked: bool = Fals
             currency=signs[0] if len(signs) == 1 or (signs and not as_asked) else "",
             percent=True if percents and max(map(abs, percents)) <= 1 and not as_asked else None,
         )
-        values = _values(sheet, cells, codes, found, column, mark)
+        other_kind = f" If the column holds codes, give {option('columns', {column.name: 'category'})}"
+        values = _values(sheet, cells, codes, found, column, mark, other_kind)
     elif (values % 1 > 0).any():
         mark = "."
     mark = mark or ("." if (values % 1 > 0).any() else None)
@@ -137,13 +139,13 @@ def _implied(sheet: Sheet, found: list[Numeral]) -> Mark | None:
 
 
 def _values(
-    sheet: Sheet, cells: Series, codes: Array, found: list[Numeral], column: Column, mark: Mark | None
+    sheet: Sheet, cells: Series, codes: Array, found: list[Numeral], column: Column, mark: Mark | None, remedy: str = ""
 ) -> Floats:
     values, problems = np.empty(len(found)), {}
     for code, cell in enumerate(found):
         try:
             values[code] = column.number(cell, mark)
         except CellError as problem:
-            problems[code] = str(problem)
+            problems[code] = str(problem) + (remedy if cell.point is None and cell.comma is None else "")
     sheet.refuse_cells(codes, problems, cells)
     return values[codes]

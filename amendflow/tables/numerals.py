@@ -15,6 +15,7 @@ _POINT = re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,
 _COMMA = re.compile(r"[+-]?(?=,?\d)(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?")
 _SIGNS = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "￥": "¥", "INR": "₹"}
 _CURRENCY = re.compile(r"\s*((?:US|R|C|A)?\$|[€£¥￥₹₩₽₺₪₫฿]|USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|CNY|zł)\s*")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 
 
@@ -45,7 +46,8 @@ def numeral(value: Any) -> Numeral:
             return Numeral(math.inf, math.inf)
         except (TypeError, ValueError):
             pass
-    text = as_text(value)
+    if not (text := as_text(value)).isascii():
+        text = text.translate(_FULL_WIDTH)
     if (word := text.lower()) in MISSING or word in BOOLEANS:
         return Numeral(number := BOOLEANS.get(word, math.nan), number)
     if (bare := word.lstrip("+-")) in ("inf", "infinity", "nan"):

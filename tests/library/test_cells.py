@@ -76,6 +76,7 @@ def linear_accuracy(features):
         (["$31", "$40"], "(USD 7.50)", -7.5),
         (["31 €", "1 200,50 €"], "−2 000,5 EUR", -2000.5),
         (["12%", "7%"], "26 %", 0.26),
+        (["1.5", "2"], "７．５", 7.5),
         (["12%", "7%"], 0.26, 0.26),
         (["12,34,567.5", "2"], "N/A", np.nan),
         (["1970-01-02 12:00:00 UTC"], "1970-01-02 07:00:00 EST", 1.5),
@@ -313,6 +314,8 @@ def test_minus_one_is_a_class_or_no_label_as_the_user_says():
 def test_labels_that_cannot_be_meant_are_refused():
     with pytest.raises(InputError, match=r"'unknown' matches no label.*'Unknown'"):
         classes_of(["a", "b", "Unknown"], "unknown")
+    with pytest.raises(InputError, match="punctuation"):
+        classes_of(["left", "stayed", "left."])
     with pytest.raises(InputError, match="different for nearly every node"):
         classes_of([f"name {i % 45}" for i in range(50)])
 

@@ -94,6 +94,7 @@ def rows(count, **notes):
     [
         ("t.csv", rows(50, n11='"open', n41='shut"'), "row 11 has a stray quote.*next 30 rows"),
         ("t.csv", rows(50, n11='"open', n12='shut"'), "row 11 has a stray quote"),
+        ("t.csv", rows(9, n2='"open', n4='shut"').replace("\n", ",,\n"), "row 2 has a stray quote"),
         ("t.csv", rows(50, n11='"open'), "row 11 .*quote"),
         ("t.csv", rows(50, n50='"open'), "row 50 .*quote"),
         ("t.csv", rows(50, n11='"open', n20='"quoted, well"'), "row 11 .*quote"),
