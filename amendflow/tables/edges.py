@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from amendflow.arrays import Array, Floats, Frame, Nodes, Series
 from amendflow.errors import InputError
-from amendflow.tables.cells import as_category
 from amendflow.tables.ends import (
     ENDS,
     Names,
@@ -26,7 +25,7 @@ from amendflow.tables.ends import (
 from amendflow.tables.files import read_chunks
 from amendflow.tables.format import FileFormat
 from amendflow.tables.parse import parse_column
-from amendflow.tables.relations import EdgeLayout
+from amendflow.tables.relations import EdgeLayout, type_name
 from amendflow.tables.sheet import Sheet, id_texts
 
 __all__ = ["EdgeRows", "EdgeTable", "edge_sheets", "ends", "parse_edges", "places", "read_edges", "scan_edges"]
@@ -155,4 +154,4 @@ def parse_edges(sheet: Sheet, layout: EdgeLayout) -> tuple[Array, Floats, Floats
 def type_names(cells: Series) -> tuple[Array, list[str]]:
     """Each cell's place in a list of types, in which one type may stand more than once."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    return codes, [as_category(value)[0] for value in distinct]
+    return codes, [type_name(value) for value in distinct]

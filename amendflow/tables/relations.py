@@ -2,7 +2,13 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from amendflow.tables.cells import as_category, as_text, without_zero_fraction
 from amendflow.tables.columns import Column
+
+
+def type_name(value: object) -> str:
+    """An edge's type as a layout spells it: in any letter case, and with 3.0 as 3."""
+    return as_category(without_zero_fraction(as_text(value)))[0]
 
 
 class EdgeLayout(BaseModel):
@@ -14,7 +20,7 @@ class EdgeLayout(BaseModel):
     target: str = "target"
     type_column: str | None = None
     types: tuple[str, ...] = ()
-    """The known types, each as `as_category` spells it. Any other type, or none, has the code `len(types)`."""
+    """The known types, each as `type_name` spells it. Any other type, or none, has the code `len(types)`."""
     weights: tuple[Column, ...] = ()
     """Numbers on an edge, of either sign."""
     time: Column | None = None

@@ -140,6 +140,11 @@ def test_dropping_every_further_column_gives_the_plain_graph(read):
     assert (graph.edges, graph.fingerprint) == (None, read(PAIRS, NODES)[0].fingerprint)
 
 
+def test_one_type_in_two_spellings(read):
+    graph, _ = read("source,target,type\na,b,3\nb,c,3.0\na,c,4\n")
+    assert (graph.edge_layout.types, graph.edges.type.tolist()) == (("3", "4"), [0, 0, 1])
+
+
 def test_only_the_commonest_types_are_kept(read):
     kinds = np.resize(np.repeat(list("abcdefghijklmn"), [1, 1] + [3] * 12), 150)
     graph, reading = read(PAIRS.assign(type=kinds), NODES)
