@@ -1,6 +1,7 @@
 """Running cells, in this process or on Dask, each as one tracked run."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -38,27 +39,34 @@ class Fanout:
         """How many cells run at once."""
 
     def run(self, orders: Sequence[RunRequest], done: Done) -> None:
-        waiting = list(enumerate(orders))[::-1]
+        """Train and record each order, and tell `done` as they finish."""
+        waiting = deque(enumerate(orders))
         started: dict[int, Recorder] = {}
         futures: dict[int, Any] = {}
+
+        def start_next() -> tuple[int, Handle[Training]]:
+            place, order = waiting.popleft()
+            started[place] = Recorder(self._session, order.experiment, order.name, order.kind, parent=order.parent)
+            started[place].describe(order.cell.graph, order.cell.config)
+            return place, Handle(order.cell)
+
+        def feed_workers() -> None:
+            while self._runner and waiting and len(futures) < self.width:
+                place, cell = start_next()
+                futures[place] = self._runner.submit(train_task, {"cell": cell, "observer": SILENT})
+
         try:
+            feed_workers()
             while waiting or futures:
-                if waiting and len(futures) < self.width:
-                    place, order = waiting.pop()
-                    started[place] = Recorder(
-                        self._session, order.experiment, order.name, order.kind, parent=order.parent
-                    )
-                    started[place].describe(order.cell.graph, order.cell.config)
-                    if self._runner:
-                        futures[place] = self._runner.submit(
-                            train_task, {"cell": Handle(order.cell), "observer": SILENT}
-                        )
-                        continue
-                    outcome = train_task(Handle(order.cell), Observers(started[place], self._session.listener)).value
-                else:
+                if self._runner:
                     place = _first_done(futures)
                     outcome = futures.pop(place).result().value
+                else:
+                    place, cell = start_next()
+                    outcome = train_task(cell, Observers(started[place], self._session.listener)).value
                 done(place, started[place].id, outcome)
+                # Before the logging, during which the worker would be idle.
+                feed_workers()
                 started[place].finish(outcome)
                 del started[place]
         except BaseException as error:
@@ -107,7 +115,7 @@ def _local_cluster(workers: int) -> Any:
         environment = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
         environment["CUDA_VISIBLE_DEVICES"] = gpu_for(worker, visible)
         options = {"host": HOST, "nthreads": 1, "memory_limit": 0, "env": environment, "dashboard_address": f"{HOST}:0"}
-        specs[worker] = {"cls": Nanny, "options": options | {"preload": ["amendflow_flows.tasks"]}}
+        specs[worker] = {"cls": Nanny, "options": options | {"preload": ["amendflow_flows.runtime.dask_preload"]}}
     scheduler = {
         "cls": Scheduler,
         "options": {"host": HOST, "port": 0, "dashboard": False, "dashboard_address": f"{HOST}:0"},

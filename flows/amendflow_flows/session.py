@@ -13,6 +13,7 @@ from amendflow.observer import Observer
 from amendflow_flows.runtime.flow_runs import TOPIC, close_dead_flow_runs, hide_explained_tracebacks
 from amendflow_flows.runtime.leases import Lease
 from amendflow_flows.runtime.prefect_server import PrefectServer
+from amendflow_flows.runtime.startup import importing
 from amendflow_flows.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -66,11 +67,12 @@ def open_session(listener: Listener | None = None, *, preload: str | None = None
     lease, server = Lease(workspace.folder("locks")), None
     try:
         server = PrefectServer(workspace, port)
-        from amendflow_flows.tracking.store import Store
+        with importing():
+            from amendflow_flows.tracking.store import Store
 
-        store = Store(workspace)
-        if preload:
-            importlib.import_module(preload)
+            store = Store(workspace)
+            if preload:
+                importlib.import_module(preload)
         with server.connected():
             hide_explained_tracebacks()
             close_dead_flow_runs(workspace)

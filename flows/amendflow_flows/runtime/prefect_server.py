@@ -75,7 +75,7 @@ class PrefectServer:
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": address,
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
         }
-        service.start(["prefect", "server", "start", "--host", HOST, "--port", str(port)], environment, "*.lease")
+        service.start(["amendflow_flows.runtime.prefect_app", HOST, str(port)], environment, "*.lease")
 
     @contextmanager
     def connected(self) -> Iterator[None]:
