@@ -9,10 +9,10 @@ from typing import Any
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
-from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from amendflow.errors import INTERFACE, InputError
 from amendflow.serving.answer import describe
@@ -45,11 +45,16 @@ Endpoint = Callable[[Request], Coroutine[Any, Any, Response]]
 Handler = Callable[[Version, Any], dict[str, Any]]
 
 
-class _DirectRoute(APIRoute):
-    """Hands the request straight to the endpoint: resolving FastAPI's dependencies takes longer than a prediction."""
+class _Shortcut:
+    """Hands a request straight to its endpoint: FastAPI's routing and dependencies take longer than a prediction."""
 
-    def get_route_handler(self) -> Endpoint:
-        return self.endpoint
+    def __init__(self, app: ASGIApp, endpoints: dict[str, Endpoint]) -> None:
+        self._app, self._endpoints = app, endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint = scope.get("method") == "POST" and self._endpoints.get(scope["path"])
+        respond = await endpoint(Request(scope, receive)) if endpoint else self._app
+        await respond(scope, receive, send)
 
 
 def create_app(live: LiveModel) -> FastAPI:
@@ -59,19 +64,14 @@ def create_app(live: LiveModel) -> FastAPI:
         title="amendflow", version=__version__, redoc_url=None, swagger_ui_parameters={"validatorUrl": None}
     )
     threads = ThreadPoolExecutor(_LARGE_REQUESTS)
+    endpoints: dict[str, Endpoint] = {}
     for path, summary, handle, reply in (
         ("/predict", "Predict one node", _predict, Answer),
         ("/predict/batch", "Predict many nodes", _predict_batch, Answers),
     ):
-        app.router.add_api_route(
-            path,
-            _endpoint(live, handle, RequestCounts(live.scratch, path), threads),
-            methods=["POST"],
-            summary=summary,
-            response_model=reply,
-            responses=_REFUSALS,
-            route_class_override=_DirectRoute,
-        )
+        endpoints[path] = _endpoint(live, handle, RequestCounts(live.scratch, path), threads)
+        app.post(path, summary=summary, response_model=reply, responses=_REFUSALS)(endpoints[path])
+    app.add_middleware(_Shortcut, endpoints=endpoints)
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
