@@ -10,25 +10,29 @@ from pathlib import Path
 
 import numpy as np
 
+from amendflow import pipeline
+from amendflow.config import Config
 from amendflow_cli.main import main
 from amendflow_flows import tasks
 
 fault, name, call = sys.argv[1:4]
 del sys.argv[1:4]
-stage, calls = getattr(tasks, name), itertools.count(1)
+name = {"teach": "train_teacher", "distil": "train_student"}.get(name, name)
+callers = [module for module in (tasks, pipeline) if hasattr(module, name)]
+stage, calls = getattr(callers[0], name), itertools.count(1)
 
 
-def sabotaged(*arguments):
+def sabotaged(*arguments, **keywords):
     if next(calls) != int(call):
-        return stage(*arguments)
+        return stage(*arguments, **keywords)
     if fault == "nan":
-        data, teacher_outputs, config, observer = arguments
-        return stage(data, teacher_outputs, config.replace(lr=1e30), observer)
+        return stage(*(one.replace(lr=1e30) if isinstance(one, Config) else one for one in arguments), **keywords)
     Path("paused").touch()
     while not Path("resume").exists():
         np.ones(100_000).sum()
-    return stage(*arguments)
+    return stage(*arguments, **keywords)
 
 
-setattr(tasks, name, sabotaged)
+for module in callers:
+    setattr(module, name, sabotaged)
 main()
