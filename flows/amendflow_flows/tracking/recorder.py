@@ -81,7 +81,7 @@ class Recorder:
         flow = FlowRunContext.get()
         job = (flow.parameters or {}).get("job") if flow else None
         record_data(self._session.store, self.id, graph, job and job.source)
-        if job:
+        if job and not searched:
             record_job(self._session.store, self.id, job, config)
 
     def advance(self, stage: str, step: int, steps: int, metrics: Mapping[str, float]) -> None:

@@ -48,7 +48,7 @@ def recorded(store: Store, run_id: str) -> Replay:
     if JOB_FILE not in {artifact.path for artifact in store.client.list_artifacts(run_id)}:
         raise InputError(
             f"The run {run_id[:8]} has no {JOB_FILE}, so its files and table options are not known. "
-            "Only the runs of `amend run` and `amend tune` have one, and not those of earlier releases."
+            "Benchmarks, unfinished studies and the runs of earlier releases have none."
         )
     with tempfile.TemporaryDirectory() as folder:
         record = json.loads(Path(store.client.download_artifacts(run_id, JOB_FILE, folder)).read_bytes())
