@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from amendflow.api import distill
     from amendflow.config import Config
     from amendflow.result import Result
-    from amendflow.serving.predictor import Prediction, Predictor
+    from amendflow.serving.predictor import Predictor
+    from amendflow.targets.decision import Prediction
 
 __all__ = ["AmendError", "Config", "InputError", "Prediction", "Predictor", "Result", "__version__", "distill"]
 
@@ -19,7 +20,7 @@ __all__ = ["AmendError", "Config", "InputError", "Prediction", "Predictor", "Res
 _HOMES = {
     "distill": "api",
     "Config": "config",
-    "Prediction": "serving.predictor",
+    "Prediction": "targets.decision",
     "Predictor": "serving.predictor",
     "Result": "result",
 }
@@ -28,6 +29,6 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'amendflow' has no attribute {name!r}")
-    if not _HOMES[name].startswith("serving."):
+    if not _HOMES[name].startswith(("serving.", "targets.")):
         require_whole_product(f"amendflow.{name}")
     return getattr(import_module(f"amendflow.{_HOMES[name]}"), name)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from amendflow.errors import InputError, unknown
@@ -23,10 +22,14 @@ def _names(value: Any) -> Any:
     return re.findall(r"[\w-]+", value or "") if isinstance(value, str | None) else value
 
 
-class DataSettings(BaseModel):
-    """Everything that a prepared graph depends on."""
+class Settings(BaseModel):
+    """A group of settings that one stage reads. `docs/configuration.md` describes each setting."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True)
+
+
+class DataSettings(Settings):
+    """What splitting and encoding a graph depends on."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     setting: Literal["inductive", "transductive"] = "inductive"
@@ -37,13 +40,21 @@ class DataSettings(BaseModel):
     labels_per_class: Count | None = None
 
 
-class TeacherSettings(DataSettings):
-    """Everything that a teacher's outputs depend on."""
+class TrainingSettings(Settings):
+    """What teachers and students both read."""
 
+    seed: int = Field(0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count | None = None
-    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc"] = "auto"
-    teacher: str = "gt"
+    batch_size: Annotated[int, Field(ge=8)] | None = None
+    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc", "average_precision", "micro_f1", "r2"] = "auto"
+    neighbors: Literal["auto", "opinions", "facts"] = "auto"
+
+
+class TeacherSettings(TrainingSettings):
+    """What a teacher's outputs depend on, beside the prepared graph."""
+
+    teacher: str = "auto"
     ensemble: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     hops: int = Field(3, ge=1, le=16)
     positions: int = Field(0, ge=0, le=512)
@@ -59,13 +70,16 @@ class TeacherSettings(DataSettings):
     teacher_skip: bool = True
     teacher_norm: bool = True
     teacher_scope: bool = False
-    batch_size: Annotated[int, Field(ge=8)] | None = None
+    facts: Annotated[int, Field(ge=1, le=512)] | None = None
+    tree_rate: Annotated[float, Field(gt=0, le=1)] = 0.07
+    tree_leaves: int = Field(15, ge=2, le=1024)
+    tree_min_rows: Count = 20
+    tree_columns: Annotated[float, Field(gt=0, le=1)] = 0.3
 
 
-class Config(TeacherSettings):
-    """All settings of one run; `docs/configuration.md` describes each. Build one with `resolve`."""
+class StudentSettings(TrainingSettings):
+    """What a student depends on, beside its teacher's outputs."""
 
-    preset: str = "default"
     method: str = "amend"
     beta: Weight = 0.0
     gamma: Weight = 1.0
@@ -77,32 +91,78 @@ class Config(TeacherSettings):
     context: bool = True
     hidden: Width = 128
     layers: int = Field(1, ge=1, le=8)
-    dropout: Share = 0.3
+    dropout: Share | None = None
     lr: Positive = 0.01
-    weight_decay: Weight = 2.0
+    weight_decay: Weight | None = None
     epochs: Count | None = None
     effort: Positive = 1.0
+
+
+class DecisionSettings(Settings):
+    """How probabilities become a label."""
+
     decision: Literal["auto", "likeliest"] = "auto"
+    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    flag_share: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+    def threshold_rules(self) -> list[str]:
+        """The names of the settings that ask for a threshold."""
+        return [name for name in ("min_precision", "flag_share") if getattr(self, name)]
+
+
+class Config(DecisionSettings, StudentSettings, TeacherSettings, DataSettings):
+    """All settings of one run, under flat keys.
+
+    Args:
+        **settings: Any keys of `docs/configuration.md`. Those left out come from the preset.
+
+    Example:
+        >>> Config(preset="paper").replace(seed=1).beta
+        10.0
+    """
+
+    preset: str = "default"
     compare_mlp: bool | None = None
-    refit: bool = False
+    compare_trees: bool | None = None
+    refit: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, settings: Any) -> Any:
+        given = dict(settings)
+        for key in {"preset", "method", "teacher", "setting", "device"} & given.keys():
+            given[key] = str(given[key]).lower()
+        preset = given.get("preset", "default")
+        if preset not in PRESETS:
+            raise unknown("preset", preset, PRESETS)
+        method, teacher = (MODEL_DEFAULTS.get(given.get(key, ""), {}) for key in ("method", "teacher"))
+        # A teacher that the user names takes the place of a preset's ensemble.
+        alone = {"ensemble": ()} if given.get("teacher", "auto") != "auto" or "codebook" in method else {}
+        return PRESETS[preset] | alone | method | teacher | given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.label_rate and self.labels_per_class:
             raise ValueError("Give label_rate or labels_per_class, not both")
+        if len(self.threshold_rules()) + (self.decision == "likeliest") > 1:
+            raise ValueError("Give only one of min_precision, flag_share and decision=likeliest")
         if self.val_share + self.test_share >= 1:
             raise ValueError("val_share and test_share leave no nodes to train on")
         if self.method == "vqgraph" and (not self.codebook or self.ensemble):
             raise ValueError("vqgraph needs one teacher with a codebook: codebook above 0, and no ensemble")
         return self
 
-    def part(self, settings: type[DataSettings]) -> dict[str, Any]:
+    def part(self, settings: type[Settings]) -> dict[str, Any]:
         """The values of the fields that `settings` declares."""
         return self.model_dump(mode="json", include=set(settings.model_fields))
 
     def replace(self, **changes: Any) -> "Config":
-        """A validated copy with `changes`."""
-        return validated(Config, self.model_dump() | changes)
+        """A validated copy with `changes`. Another preset replaces the values that the old one gave."""
+        settings = self.model_dump()
+        if "preset" in changes:
+            usual = Config(preset=self.preset).model_dump()
+            settings = {key: value for key, value in settings.items() if value != usual[key]}
+        return validated(Config, settings | changes)
 
 
 NAMED_SPLITS = ("random", "public", "column", "time")
@@ -118,6 +178,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tau": 0.5,
         "standardize": True,
         "context": False,
+        "refit": False,
         # The paper leaves these open; they were chosen on validation nodes.
         "mixup_alpha": 1.0,
         "positions": 256,
@@ -126,7 +187,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.7,
     },
     "best": {
-        "ensemble": ("gt",) * 4,
+        "ensemble": ("auto",) * 4,
         "hops": 4,
         "token_width": 256,
         "teacher_hidden": 128,
@@ -149,21 +210,13 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
 
 def resolve(*layers: Mapping[str, Any]) -> Config:
     """The preset's settings under `layers`, of which later ones win."""
-    given = {key: value for layer in layers for key, value in layer.items()}
-    for key in ("preset", "method", "teacher", "setting", "device"):
-        if key in given:
-            given[key] = str(given[key]).lower()
-    preset = given.get("preset", "default")
-    if preset not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    method, teacher = (MODEL_DEFAULTS.get(given.get(key, ""), {}) for key in ("method", "teacher"))
-    # A teacher that the user names takes the place of a preset's ensemble.
-    alone = {"ensemble": ()} if "teacher" in given or "codebook" in method else {}
-    return validated(Config, PRESETS[preset] | alone | method | teacher | given)
+    return validated(Config, {key: value for layer in layers for key, value in layer.items()})
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """The settings in a YAML or JSON file."""
+    import yaml  # The serving package has none.
+
     try:
         settings = yaml.safe_load(path.read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:

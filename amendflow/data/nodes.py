@@ -20,6 +20,7 @@ from amendflow.tables.columns import Column, Table, column_key
 from amendflow.tables.files import header_with, read_whole
 from amendflow.tables.relations import Clock
 from amendflow.tables.sheet import Sheet, id_texts, texts
+from amendflow.targets.classes import Classes
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
@@ -42,7 +43,7 @@ class NodeTable:
         """These nodes, as yet without edges."""
         adj, ids = sp.csr_array((len(self.y), len(self.y)), dtype=bool), self.ids.tolist()
         return Graph(
-            name, self.features, adj, self.y, self.classes, ids, str(self.ids.name).strip(), self.roles,
+            name, self.features, adj, self.y, Classes(classes=self.classes), ids, str(self.ids.name).strip(), self.roles,
             times=self.times, clock=clock, bare=bare,
         )  # fmt: skip
 

@@ -24,6 +24,7 @@ from amendflow.data.stores import (
 from amendflow.errors import InputError
 from amendflow.graph.graph import Graph, from_matrices
 from amendflow.tables.sheet import Sheet
+from amendflow.targets.classes import Classes
 
 PYG_OPTIONS = frozenset({"directed", "score_after", "label_delay"})
 """The options that a `Data` does not settle by itself."""
@@ -46,7 +47,7 @@ def from_pyg(data: Any, options: TableOptions) -> tuple[Graph, Reading]:
     column, times = times_of(nodes, graph.size, "Data")
     options.check_clock(column is not None, "Give the Data a time for each node")
     clock = clock_for(column, options) if column else None
-    graph = replace(graph, classes=names or graph.classes, roles=roles, times=times, clock=clock)
+    graph = replace(graph, target=Classes(classes=names or graph.classes), roles=roles, times=times, clock=clock)
     further = Sheet(edge_values(edges, ends.shape[1], "Data"), "Data", first_row=0)
     graph, reading = with_edges(graph, ends[0], ends[1], further, with_edge_time(options, further))
     said = {"y": f"label of {(graph.y >= 0).sum():,} nodes"} | masks | ({column.name: "time"} if column else {})

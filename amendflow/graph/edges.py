@@ -21,10 +21,16 @@ class Edges:
     """float64, NaN for an edge without a time of its own."""
 
     @classmethod
-    def plain(cls, source: Nodes, target: Nodes) -> "Edges":
-        """Edges that have nothing but their ends."""
+    def plain(cls, source: Nodes, target: Nodes, weights: int = 0) -> "Edges":
+        """Edges that have nothing but their ends; that many `weights` are missing."""
         size = len(source)
-        return cls(source, target, np.zeros(size, np.int16), np.empty((size, 0), np.float32), np.full(size, np.nan))
+        return cls(
+            source,
+            target,
+            np.zeros(size, np.int16),
+            np.full((size, weights), np.nan, np.float32),
+            np.full(size, np.nan),
+        )
 
     def __len__(self) -> int:
         return len(self.source)

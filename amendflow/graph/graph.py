@@ -11,11 +11,13 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from amendflow.arrays import Array, Csr, Label, Matrix, Nodes
+from amendflow.arrays import Array, Csr, Floats, Label, Matrix, Nodes
 from amendflow.errors import InputError
 from amendflow.graph.edges import Edges
 from amendflow.tables.columns import Table
 from amendflow.tables.relations import Clock, EdgeLayout
+from amendflow.targets.base import Target
+from amendflow.targets.classes import Classes
 
 MAX_CLASSES = 2_000
 MAX_MATRIX_COLUMNS = 1_000_000
@@ -28,19 +30,21 @@ class Role(IntEnum):
     TRAIN = 1
     VALID = 2
     TEST = 3
+    ADDED = 4
+    """Added to a trained model."""
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """An undirected graph with node features and some node labels."""
+    """A graph with node features and some node labels."""
 
     name: str
     features: Matrix | Table
     adj: Csr
     """Symmetric and boolean, with sorted indices and no self-loops."""
     y: Array
-    """Each node's index into `classes`, or -1."""
-    classes: tuple[Label, ...]
+    """Each node's label, in the form of its `target`."""
+    target: Target
     ids: list[str] | None = None
     """`None` where the ids are the row numbers."""
     id_column: str = "id"
@@ -59,9 +63,23 @@ class Graph:
     edge_layout: EdgeLayout = field(default_factory=EdgeLayout)
     bare: Array | None = None
     """Marks the nodes that only the edges name. Their rows of `features` are missing values."""
+    label_column: str = "label"
+    teacher_logits: Floats | None = None
+    """What the user's own teacher says of each node; NaN where it says nothing."""
 
-    def __post_init__(self) -> None:
-        check_class_count(len(self.classes), self.name)
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes, or the labels that a set may hold."""
+        return self.target.classes
+
+    @cached_property
+    def labelled(self) -> Array:
+        """Marks the nodes that have a label."""
+        return self.target.labelled(self.y)
+
+    def all_edges(self) -> Edges:
+        """Every edge, whether or not it has more than its ends."""
+        return Edges.plain(*sp.triu(self.adj).coords) if self.edges is None else self.edges
 
     @property
     def size(self) -> int:
@@ -86,7 +104,8 @@ class Graph:
         return digest.hexdigest()[:32]
 
     def _content(self) -> Iterator[object]:
-        yield from (self.adj.indptr, self.adj.indices, self.y, self.classes, self.ids, self.id_column)
+        yield from (self.adj.indptr, self.adj.indices, self.y, self.ids, self.id_column)
+        yield from (self.target.model_dump_json(), self.teacher_logits)
         yield from (self.roles, self.times, self.bare, self.edge_layout.model_dump_json())
         yield self.clock and self.clock.model_dump_json()
         yield from vars(self.edges).values() if self.edges else ()
@@ -141,7 +160,8 @@ def from_matrices(
         raise InputError(f"{name}: labels must be whole numbers, one for each class.")
     y = np.full(size, -1)
     classes, y[labelled] = np.unique(labels[labelled].astype(np.int64), return_inverse=True)
-    return Graph(name, x, adjacency(source, target, size), y, tuple(classes.tolist()), roles=roles)
+    check_class_count(len(classes), name)
+    return Graph(name, x, adjacency(source, target, size), y, Classes(classes=tuple(classes.tolist())), roles=roles)
 
 
 def scramble(keys: Array, *salts: int) -> Array:

@@ -11,6 +11,7 @@ from amendflow.arrays import Array, Nodes
 from amendflow.config import NAMED_SPLITS, DataSettings
 from amendflow.errors import InputError, option
 from amendflow.graph.graph import Graph, Role, scramble
+from amendflow.targets.classes import Classes
 
 PARTS = {"train": Role.TRAIN, "valid": Role.VALID, "test": Role.TEST}
 
@@ -18,16 +19,14 @@ PARTS = {"train": Role.TRAIN, "valid": Role.VALID, "test": Role.TEST}
 def assign_roles(graph: Graph, settings: DataSettings) -> Array:
     """Each node's `Role`. An unlabelled node with a held-out role is held out but not scored."""
     roles = _split(graph, settings)
-    roles[(roles == Role.TRAIN) & (graph.y < 0)] = Role.UNLABELLED
+    roles[(roles == Role.TRAIN) & ~graph.labelled] = Role.UNLABELLED
     _thin_labels(graph, roles, settings)
     for part, role in PARTS.items():
-        if not (graph.y[roles == role] >= 0).any():
+        if not graph.labelled[roles == role].any():
             raise InputError(
-                f"The split leaves no labelled {part} node ({(graph.y >= 0).sum()} nodes have a label). "
+                f"The split leaves no labelled {part} node ({graph.labelled.sum()} nodes have a label). "
                 "Label more nodes, or choose another split."
             )
-    if len(np.unique(graph.y[roles == Role.TRAIN])) < 2:
-        raise InputError("All training nodes have the same class. Label more nodes, or choose another split.")
     return roles
 
 
@@ -51,7 +50,7 @@ def roles_from_indices(parts: Mapping[str, Nodes], size: int, where: str) -> Arr
 
 def _split(graph: Graph, settings: DataSettings) -> Array:
     cuts = [1 - settings.val_share - settings.test_share, 1 - settings.test_share]
-    labelled = graph.y >= 0
+    labelled = graph.labelled
     match settings.split.lower():
         case "random":
             roles = np.digitize(_uniform(graph, settings.seed, 0), cuts) + Role.TRAIN
@@ -88,6 +87,8 @@ def _thin_labels(graph: Graph, roles: Array, settings: DataSettings) -> None:
     train = train[np.argsort(_uniform(graph, settings.seed, 1)[train])]
     if settings.label_rate:
         roles[train[max(2, round(settings.label_rate * graph.size)) :]] = Role.UNLABELLED
+    elif not isinstance(graph.target, Classes):
+        raise InputError(f"labels_per_class needs classes, and the labels are {graph.target.describe()}.")
     else:
         for label in range(len(graph.classes)):
             roles[train[graph.y[train] == label][settings.labels_per_class :]] = Role.UNLABELLED

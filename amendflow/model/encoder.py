@@ -200,3 +200,8 @@ def _vocabulary(column: Column, values: Array) -> tuple[str, ...]:
     counts = Counter(chain.from_iterable(map(column.tokens, values)))
     common = sorted((token for token, count in counts.items() if count > 1), key=lambda t: (-counts[t], t))
     return tuple(sorted(common[:MAX_TOKENS]))
+
+
+def row_marks(x: Matrix) -> list[float]:
+    """A number for each encoded row, which other rows are unlikely to have."""
+    return list(map(float, x @ np.cos(np.arange(x.shape[1]) ** 2)))

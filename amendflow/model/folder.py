@@ -23,7 +23,7 @@ from amendflow.files import flush_to_disk, locked, permissions_of
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "bundle.json"
 ONNX_FILE = "model.onnx"
 FILES = ("model.json", "weights.safetensors", "nodes.safetensors", "ids.json", "card.json")

@@ -1,10 +1,13 @@
 """The student's forward pass in NumPy."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from amendflow.arrays import Array, Floats, Matrix
+from amendflow.targets.base import Target
+from amendflow.targets.decision import Decision
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,14 +19,28 @@ class Network:
     bias: Floats
     layers: tuple[tuple[Floats, Floats], ...]
 
-    def hidden(self, x: Matrix, context: Floats) -> Floats:
-        """The first layer, before its ReLU."""
-        h: Floats = x @ self.features + context @ self.context
-        h += self.bias
+    @cached_property
+    def reads_features(self) -> bool:
+        """A student on facts may take all its columns through its context."""
+        return bool(self.features.any())
+
+    def hidden(self, x: Matrix | None, context: Floats) -> Floats:
+        """The first layer, before its ReLU. `x` may be left out where it is not read."""
+        h: Floats = context @ self.context
+        h += self.bias if x is None else x @ self.features + self.bias
         return h
 
-    def logits(self, x: Matrix, context: Floats) -> Floats:
+    def logits(self, x: Matrix | None, context: Floats) -> Floats:
+        """The outputs for many nodes."""
         return forward(self.hidden(x, context), self.layers)
+
+    def opinion(self, x: Matrix, target: Target, decision: Decision) -> Floats:
+        """The expected label vectors of nodes with a context of zeros."""
+        starts = range(0, x.shape[0], 1 << 14)
+        logits = np.concatenate(
+            [forward(x[at : at + starts.step] @ self.features + self.bias, self.layers) for at in starts]
+        )
+        return target.mean(logits / np.float32(decision.temperature))
 
     @property
     def size(self) -> int:

@@ -34,6 +34,11 @@ class EdgeLayout(BaseModel):
         names = [self.type_column, *(weight.name for weight in self.weights), self.time and self.time.name]
         return [name for name in names if name]
 
+    def type_code(self, cell: object) -> int:
+        """The code of one cell of the type column."""
+        name = type_name(cell)
+        return self.types.index(name) if name in self.types else len(self.types)
+
     @property
     def plain(self) -> bool:
         """Whether an edge says nothing but that its ends are neighbours."""

@@ -1,20 +1,22 @@
-"""Fitting a `Decision` on validation nodes."""
+"""Fitting temperatures and thresholds on validation nodes."""
 
 import math
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from amendflow.arrays import Array, Floats
-from amendflow.targets.decision import Decision
-from amendflow.targets.metrics import macro_f1
+from amendflow.config import DecisionSettings
+from amendflow.errors import InputError, option
+from amendflow.targets.metrics import ranking
 
-GOOD_ENOUGH = 0.01
-"""The weakest class weights are taken that come this close to the best macro-F1."""
+MIN_FLAGGED = 10
+"""A precision that fewer validation nodes show is luck."""
 
 
 def best_temperature(logits: Floats, y: Array) -> tuple[float, float]:
     """The temperature with the least log loss, and that loss."""
+    from scipy.optimize import minimize_scalar  # Slow to import, and serving never calibrates.
+
     # Platt's slightly soft targets keep the temperature from zero where every node is right.
     doubt = 1 / (len(y) + 2)
     below_top = np.ascontiguousarray((logits - logits.max(axis=1, keepdims=True)).T)
@@ -28,15 +30,18 @@ def best_temperature(logits: Floats, y: Array) -> tuple[float, float]:
     return math.exp(found.x), float(found.fun)
 
 
-def calibrate(logits: Floats, y: Array, prior: Array | None = None) -> Decision:
-    """The `best_temperature` and, given the classes' `prior`, weights for the rare ones."""
-    plain = Decision(temperature=best_temperature(logits, y)[0])
-    if prior is None:
-        return plain
-    probabilities = plain.probabilities(logits)
-    rarity = np.where(prior > 0, prior.max() / np.maximum(prior, 1e-12), 1)
-    options = [plain] + [
-        Decision(temperature=plain.temperature, weights=tuple(rarity**power)) for power in np.linspace(0.1, 1, 10)
-    ]
-    scores = [macro_f1(y, option.choose(probabilities)) for option in options]
-    return next(option for option, score in zip(options, scores, strict=True) if score >= max(scores) - GOOD_ENOUGH)
+def threshold_for(positive: Array, probability: Floats, settings: DecisionSettings) -> float:
+    """The lowest threshold that reaches `min_precision`, or the one that flags the nearest to `flag_share`."""
+    true, false = ranking(positive, probability)
+    flagged, levels = true + false, np.append(np.unique(probability)[::-1], 0).astype(float)
+    if settings.flag_share:
+        last = np.abs(flagged / len(positive) - settings.flag_share).argmin()
+    else:
+        precision = np.where(flagged >= min(MIN_FLAGGED, max(positive.sum(), 1)), true / flagged, 0)
+        if precision.max() < (wanted := settings.min_precision or 0):
+            raise InputError(
+                f"No threshold reaches a precision of {wanted:g} on validation nodes; the best is "
+                f"{math.floor(1000 * precision.max()) / 1000:g}. Lower {option('min_precision')}."
+            )
+        last = np.flatnonzero(precision >= wanted)[-1]
+    return float(np.clip(levels[last : last + 2].mean(), 1e-9, 1 - 1e-9))

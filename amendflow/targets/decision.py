@@ -1,35 +1,83 @@
-"""From logits to probabilities and a label."""
+"""What validation nodes teach about turning a network's outputs into answers."""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
-from amendflow.arrays import Array, Floats
+from amendflow.arrays import Array, Floats, Label
+from amendflow.errors import AmendError
 
 
 class Decision(BaseModel):
-    """Probabilities are softmax(logits / temperature); the label has the highest probability × weight."""
+    """The constants of a calibration. Each `Target` reads those that it has set."""
 
     model_config = ConfigDict(frozen=True)
 
-    temperature: float
+    temperature: float = 1.0
+    """Probabilities come from logits / temperature."""
     weights: tuple[float, ...] | None = None
-    """Set only where one class dominates, so that rare ones are still predicted."""
-
-    def probabilities(self, logits: Floats) -> Floats:
-        scaled = logits / np.float32(self.temperature)
-        out: Floats = np.exp(scaled - scaled.max(axis=1, keepdims=True))
-        out /= out.sum(axis=1, keepdims=True)
-        return out
-
-    def choose(self, probabilities: Floats) -> Array:
-        return np.asarray((probabilities if self.weights is None else probabilities * self.weights).argmax(axis=-1))
+    """The predicted class has the highest probability × weight. That is how a `threshold` on classes acts."""
+    threshold: float | None = None
+    """The probability from which the positive class, or a label of a set, is predicted."""
+    interval: tuple[float, float] = (0.0, 0.0)
+    """How far below and above its output the truth lies, on the scale on which a number is fitted."""
+    smearing: tuple[float, float] = (1.0, 0.0)
+    """The mean cosh and sinh of those errors, which undo the bias of fitting on an asinh scale."""
 
 
-def decide(logits: Floats, context: Floats, with_edges: Decision, without_edges: Decision) -> tuple[Array, Floats]:
-    """Each row's class index and probabilities. A context of zeros stands for no edges."""
-    linked = np.asarray(context.any(axis=1))
-    chosen, probabilities = np.empty(len(logits), int), np.empty_like(logits)
-    for rows, decision in ((linked, with_edges), (~linked, without_edges)):
-        probabilities[rows] = found = decision.probabilities(logits[rows])
-        chosen[rows] = decision.choose(found)
-    return chosen, probabilities
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One model's answers for many nodes."""
+
+    predicted: Array
+    """In the form of the labels: class indices, numbers, or a row of booleans for each node."""
+    evidence: Floats
+    """Each class's or label's probability; for numbers, the interval's two ends."""
+
+    def __getitem__(self, rows: Array) -> "Answers":
+        return Answers(self.predicted[rows], self.evidence[rows])
+
+
+class Prediction:
+    """The answer for one node.
+
+    Attributes:
+        label: The class; the number; or the labels of a set, joined by `|`.
+        confidence: The calibrated probability of a class.
+        probabilities: That of each class, or of each label of a set.
+        low: With `high`, a number's 90% interval.
+        known_neighbors: How many of the node's neighbours the model knew.
+        unknown_neighbors: How many of those given it did not know, and so passed over.
+
+    Example:
+        >>> answer = predictor.predict_one(row, ["u17", "u52", "stranger"])
+        >>> answer.label in predictor.classes, answer.known_neighbors, answer.unknown_neighbors
+        (True, 2, 1)
+    """
+
+    __slots__ = ("known_neighbors", "label", "unknown_neighbors")
+    label: Any
+    known_neighbors: int
+    unknown_neighbors: int
+
+    @property
+    def probabilities(self) -> dict[Label, float]:
+        """In the order of `Predictor.classes`."""
+        raise AmendError("This model predicts a number, which has `low` and `high` in place of probabilities.")
+
+    @property
+    def confidence(self) -> float:
+        """The calibrated probability of `label`."""
+        raise AmendError("Only a class has a confidence; a label set has `probabilities`, a number `low` and `high`.")
+
+    def as_dict(self) -> dict[str, Any]:
+        """The answer as HTTP gives it."""
+        return {"prediction": self.label, **self._details(), "known_neighbors": self.known_neighbors}
+
+    def _details(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        shown = (f", {name}={value:.3f}" for name, value in self._details().items() if isinstance(value, float))
+        return f"Prediction(label={self.label!r}{''.join(shown)})"

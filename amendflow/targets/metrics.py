@@ -28,19 +28,19 @@ def macro_f1(y: Array, predicted: Array) -> float:
     return float(per_class(y, predicted, len(present))["f1"][present].mean())
 
 
-def _ranking(positive: Array, score: Floats) -> tuple[Array, Array]:
+def ranking(positive: Array, score: Floats) -> tuple[Array, Array]:
     """True and false positives at each distinct threshold, from the highest down."""
     _, level = np.unique(-score, return_inverse=True)
     return np.bincount(level, positive).cumsum(), np.bincount(level, ~positive).cumsum()
 
 
 def roc_auc(positive: Array, score: Floats) -> float:
-    true, false = _ranking(positive, score)
+    true, false = ranking(positive, score)
     return float(np.trapezoid(np.append(0, true), np.append(0, false)) / (true[-1] * false[-1]))
 
 
 def average_precision(positive: Array, score: Floats) -> float:
-    true, false = _ranking(positive, score)
+    true, false = ranking(positive, score)
     return float(np.diff(true, prepend=0) @ (true / (true + false)) / true[-1])
 
 
@@ -60,26 +60,3 @@ def reliability(y: Array, probabilities: Floats) -> dict[str, Array]:
 def calibration_error(y: Array, probabilities: Floats) -> float:
     bins = reliability(y, probabilities)
     return float(np.abs(bins["confidence"] - bins["accuracy"]) @ bins["nodes"] / len(y))
-
-
-def score(metric: str, y: Array, predicted: Array, evidence: Floats) -> float:
-    """One selection metric. `evidence` is logits or probabilities."""
-    if metric == "roc_auc":
-        return roc_auc(y == 1, evidence[:, 1] - evidence[:, 0])
-    return macro_f1(y, predicted) if metric == "macro_f1" else float((y == predicted).mean())
-
-
-def epoch_scores(logits: Floats, y: Array, metric: str) -> dict[str, float]:
-    """The scores logged after each epoch."""
-    predicted = logits.argmax(axis=1)
-    return {name: score(name, y, predicted, logits) for name in dict.fromkeys(["accuracy", metric])}
-
-
-def all_scores(y: Array, predicted: Array, probabilities: Floats, rare: int) -> dict[str, float]:
-    """Every headline score. With two classes, average precision is that of class `rare`."""
-    scores = {name: score(name, y, predicted, probabilities) for name in ("accuracy", "macro_f1")}
-    scores["calibration_error"] = calibration_error(y, probabilities)
-    if probabilities.shape[1] == 2 and y.min() != y.max():
-        scores["roc_auc"] = score("roc_auc", y, predicted, probabilities)
-        scores["average_precision"] = average_precision(y == rare, probabilities[:, rare])
-    return scores

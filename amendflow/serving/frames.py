@@ -1,0 +1,210 @@
+"""Nodes and edges that are given as tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+
+from amendflow.arrays import Array, Floats, Frame, Matrix
+from amendflow.errors import InputError, option
+from amendflow.graph.edges import Edges
+from amendflow.model.bundle import Bundle
+from amendflow.model.encoder import row_marks
+from amendflow.model.ids import LOOKUPS_PER_SCAN, IdIndex, ManyIds
+from amendflow.model.model import Outputs
+from amendflow.serving.placing import Placed
+from amendflow.serving.records import Given, RecordReader
+from amendflow.tables.columns import column_key
+from amendflow.tables.edges import EdgeTable, read_edges
+from amendflow.tables.ends import places
+from amendflow.tables.format import FileFormat
+from amendflow.tables.parse import parse_column, parse_matrix, parse_table
+from amendflow.tables.sheet import Sheet, id_texts
+from amendflow.targets.decision import Answers
+
+_FEW_CELLS = 2_000
+"""Up to here, frames that are added are read row by row: setting up the columns' readers would take longer."""
+
+
+@dataclass(frozen=True, eq=False)
+class NodeRows:
+    """Rows of a node table, read and encoded."""
+
+    ids: pa.Array
+    x: Matrix
+    times: Floats | None
+
+    def __getitem__(self, rows: Array) -> "NodeRows":
+        return NodeRows(self.ids.take(rows), self.x[rows], None if self.times is None else self.times[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["NodeRows"]) -> "NodeRows":
+        """All of `parts`, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        xs, times = [part.x for part in parts], [part.times for part in parts if part.times is not None]
+        x = sp.vstack(xs, format="csr") if sp.issparse(xs[0]) else np.concatenate(xs)
+        return cls(pa.concat_arrays([part.ids for part in parts]), x, np.concatenate(times) if times else None)
+
+
+class Coverage(NamedTuple):
+    """How much of what was given could be used."""
+
+    edges: int
+    edges_passed_over: int
+    nodes_without_edges: int
+
+    @classmethod
+    def of(cls, placed: Placed, outputs: Outputs) -> "Coverage":
+        """Of one batch."""
+        alone = ~outputs.linked & (outputs.known_neighbors == 0)
+        return cls(len(placed.passed_over), int(placed.passed_over.sum()), int(alone.sum()))
+
+
+def id_array(ids: IdIndex) -> pa.Array:
+    """The ids that a model knows, in order."""
+    if not (arrays := ids.arrays()):
+        return pa.array(np.arange(ids.size)).cast(pa.large_string())
+    starts = arrays["starts"]
+    return pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(arrays["text"]))
+
+
+class Names(ManyIds):
+    """An Arrow array of ids, which makes Python strings only of those that are asked for."""
+
+    def __init__(self, names: pa.Array) -> None:
+        self._names = names
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._names[int(place)].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names.to_pylist())
+
+    def rows_in(self, ids: IdIndex) -> Array:
+        return places(self._names, id_array(ids)).astype(int)
+
+
+def read_ids(bundle: Bundle, sheet: Sheet) -> pa.Array:
+    """The ids of a node table."""
+    return pa.chunked_array(id_texts(sheet, sheet.column(bundle.id_column)), pa.large_string()).combine_chunks()
+
+
+def read_nodes(bundle: Bundle, sheet: Sheet, now: bool = False) -> NodeRows:
+    """With a clock, the table needs its time column unless it is read as of `now`, or the model knows all its nodes."""
+    ids, columns, clock = read_ids(bundle, sheet), bundle.encoder.layout.columns, bundle.store.clock
+    x = bundle.encoder.transform(
+        parse_matrix(sheet, bundle.encoder.width) if columns is None else parse_table(sheet, columns)
+    )
+    _check_row_numbers(bundle, sheet, ids, x)
+    times = np.full(len(sheet), np.nan) if clock else None
+    if clock and clock.column.name in sheet:
+        times = parse_column(sheet, sheet.column(clock.column.name), clock.column).astype(float)
+    elif clock and not now and (bundle.ids.rows(Names(ids)) < 0).any():
+        raise InputError(
+            f"{sheet.name} has no column {clock.column.name!r}, which says what each node may see. Add it, or give "
+            f"{option('now', True)} to let every node see everything."
+        )
+    return NodeRows(ids, x, times)
+
+
+def _check_row_numbers(bundle: Bundle, sheet: Sheet, ids: pa.Array, x: Matrix) -> None:
+    count = min(len(ids), len(bundle.first_rows))
+    if count < 2 or len(ids) == bundle.ids.size or ids[:count].to_pylist() != list(map(str, range(count))):
+        return
+    if np.isclose(row_marks(x[:count]), bundle.first_rows[:count], rtol=1e-2, atol=1e-2).mean() < 0.5:
+        raise InputError(
+            f"{sheet.name} has the ids 0 to {ids[-1].as_py()}, which are those of known nodes, but other features. "
+            f"Number new nodes from {bundle.ids.size} up."
+        )
+
+
+def read_edge_table(bundle: Bundle, edges: Path | Frame | None, ids: pa.Array, form: FileFormat) -> EdgeTable | None:
+    """The edges of the nodes with these `ids`; `None` if there are none."""
+    if edges is None or (not isinstance(edges, Path) and not len(edges)):
+        return None
+    size, given = bundle.ids.size, pd.DataFrame(edges) if isinstance(edges, list) else edges
+    # The model's ids only help to tell which columns are ends, and how they are spelt. A few edges need only their own.
+    if isinstance(given, pd.DataFrame) and LOOKUPS_PER_SCAN * given.size < size:
+        cells = pa.array(sorted({str(cell).removesuffix(".0") for cell in given.to_numpy(object).flat}), ids.type)
+        known = cells.filter(bundle.ids.rows(Names(cells)) >= 0)
+    else:
+        known = id_array(bundle.ids)
+    table = read_edges(given, bundle.store.layout, pa.concat_arrays([ids, known]), form)
+    if not len(table):
+        raise InputError(f"{table.name} is empty. To do without edges, leave {option('edges')} out.")
+    return table
+
+
+def together(bundle: Bundle, nodes: NodeRows, edges: EdgeTable | None) -> Given:
+    """Both under one list of names."""
+    named = pa.concat_arrays([nodes.ids, *([edges.ids] if edges else [])]).dictionary_encode()
+    own, ends = np.split(named.indices.to_numpy(), [len(nodes.ids)])
+    found = Edges.plain(ends, ends, len(bundle.store.layout.weights))
+    if edges:
+        found = Edges(ends[edges.source], ends[edges.target], edges.type, edges.weights, edges.time)
+    name = edges.name if edges and len(own) else None
+    return Given(Names(named.dictionary), own, nodes.x, nodes.times, found, edge_table=name)
+
+
+def read_frames(bundle: Bundle, nodes: Frame, edges: Frame | None, now: bool) -> tuple[Sheet, Given]:
+    """The nodes to predict, and their edges."""
+    rows = read_nodes(bundle, sheet := Sheet(nodes, "The node table"), now)
+    return sheet, together(bundle, rows, read_edge_table(bundle, edges, rows.ids, FileFormat()))
+
+
+def read_addition(bundle: Bundle, reader: RecordReader, nodes: Any, edges: Any) -> Given:
+    """What `Predictor.add` was given, of which at least one is a frame."""
+    layout, columns = bundle.store.layout, bundle.encoder.layout.columns
+    if isinstance(nodes, list | tuple) and nodes:
+        return reader.read(nodes, _records(edges), adding=True)
+    nodes = pd.DataFrame({bundle.id_column: []}) if isinstance(nodes, list | tuple) else nodes
+    if (
+        columns is not None
+        and _is_small(nodes, [bundle.id_column, *(column.name for column in columns)])
+        and (isinstance(edges, list | tuple) or _is_small(edges, [layout.source, layout.target, *layout.columns]))
+    ):
+        label = next((name for name in nodes.columns if column_key(name) == column_key(bundle.label_column)), None)
+        records = [{"id": row[bundle.id_column], "features": row, "label": row.get(label)} for row in _records(nodes)]
+        return reader.read(records, _records(edges), adding=True)
+    return read_added_sheet(bundle, Sheet(nodes, "The node table"), edges, FileFormat())
+
+
+def read_added_sheet(bundle: Bundle, sheet: Sheet, edges: Path | Frame | None, form: FileFormat) -> Given:
+    """Nodes to add, with their labels if they have any. A table of nothing but ids and labels is about known nodes."""
+    labels = sheet.column(bundle.label_column).tolist() if bundle.label_column in sheet else None
+    own = {column_key(bundle.id_column), column_key(bundle.label_column)}
+    bare = bundle.encoder.width > 0 and set(map(column_key, sheet.frame.columns)) <= own
+    if bare:
+        x = sp.csr_array((len(sheet), bundle.encoder.width), dtype=np.float32)
+        rows = NodeRows(read_ids(bundle, sheet), x, np.full(len(sheet), np.nan) if bundle.store.clock else None)
+    else:
+        rows = read_nodes(bundle, sheet, now=True)
+    given = together(bundle, rows, read_edge_table(bundle, edges, rows.ids, form))
+    return replace(given, labels=labels, has_columns=np.full(len(sheet), not bare), edge_table=None)
+
+
+def _is_small(frame: Any, names: list[str]) -> bool:
+    return isinstance(frame, pd.DataFrame) and frame.size <= _FEW_CELLS and set(names) <= set(frame.columns.tolist())
+
+
+def _records(table: Any) -> Any:
+    if not isinstance(table, pd.DataFrame):
+        return table
+    names = table.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in table.to_numpy(object).tolist()]
+
+
+def answer_frame(bundle: Bundle, sheet: Sheet, answers: Answers, probabilities: bool) -> Frame:
+    """One row for each of the sheet's."""
+    columns = {bundle.id_column: sheet.column(bundle.id_column).array} | bundle.target.columns(answers, probabilities)
+    frame = pd.DataFrame(columns, sheet.frame.index)
+    return frame.astype({"prediction": "str"}) if frame["prediction"].dtype == object else frame

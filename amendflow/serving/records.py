@@ -1,0 +1,189 @@
+"""Nodes and edges that are given as dictionaries, without pandas."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from amendflow.arrays import Array, Floats, Matrix
+from amendflow.errors import InputError
+from amendflow.graph.edges import Edges
+from amendflow.model.bundle import Bundle
+from amendflow.model.ids import id_text
+from amendflow.model.rows import RowReader
+from amendflow.tables.cells import LARGEST
+from amendflow.tables.columns import Column, column_key
+from amendflow.tables.relations import EdgeLayout
+
+Record = Mapping[str, Any]
+_NODE_KEYS = frozenset({"id", "features", "neighbors", "label"})
+_DENSE_UP_TO = 256
+_NAN = math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Nodes and edges as they were read, under their ids."""
+
+    names: Sequence[str]
+    """The distinct ids of both. A node without an id has an empty one to itself."""
+    nodes: Array
+    """Each node's place in `names`."""
+    x: Matrix
+    times: Floats | None
+    edges: Edges
+    """Their ends are places in `names`."""
+    labels: Sequence[Any] | None = None
+    has_columns: Array | None = None
+    """Where some nodes came without columns, marks the others."""
+    edge_table: str | None = None
+    """The name of the table that the edges came from. A table none of whose edges fits is a mistake."""
+
+
+class EdgeReader:
+    """Reads edges such as `{"source": "n1", "target": "u17", "type": "device"}`. A column left out is missing."""
+
+    def __init__(self, layout: EdgeLayout) -> None:
+        self._layout = layout
+        self._names = [layout.source, layout.target, *layout.columns]
+        self._get = itemgetter(*self._names)
+        self._places = {"source": 0, "target": 1} | {column_key(name): i for i, name in enumerate(self._names)}
+        self._codes = {name: code for code, name in enumerate(layout.types)}
+
+    def columns(self, edges: Sequence[Any]) -> list[Sequence[Any]]:
+        """Of at least one edge: the sources and the targets as given, the type codes, the times, then each weight."""
+        try:
+            rows: Iterable[Sequence[Any]] = list(map(self._get, edges))
+        except (KeyError, TypeError, IndexError):
+            rows = [self._cells(place, edge) for place, edge in enumerate(edges)]
+        sources, targets, *further = zip(*rows, strict=True)
+        layout = self._layout
+        try:
+            types = list(map(self._code, further.pop(0))) if layout.type_column else (0,) * len(sources)
+            times = _numbers(layout.time, further.pop()) if layout.time else (_NAN,) * len(sources)
+            return [sources, targets, types, times, *map(_numbers, layout.weights, further)]
+        except InputError as error:
+            raise InputError(f"edges.{error}") from None
+
+    def _code(self, cell: Any) -> int:
+        return self._codes[cell] if type(cell) is str and cell in self._codes else self._layout.type_code(cell)
+
+    def _cells(self, place: int, edge: Any) -> list[Any]:
+        cells: list[Any] = [None] * len(self._names)
+        if isinstance(edge, tuple | list) and len(edge) == 2:
+            return [*edge, *cells[2:]]
+        if not isinstance(edge, Mapping):
+            raise InputError(f"edges.{place} must map these columns to values: {', '.join(self._names)}.")
+        found = {self._places.get(column_key(name), name): value for name, value in edge.items()}
+        absent = [name for at, name in enumerate(self._names) if at not in found]
+        if absent and (strange := [name for name in found if name not in range(len(cells))]):
+            raise InputError(f"edges.{place} has {strange[0]!r}, which is not read, and lacks {', '.join(absent)}.")
+        if found.get(0) is None or found.get(1) is None:
+            raise InputError(f"edges.{place} needs {self._names[0]} and {self._names[1]}.")
+        return [found.get(at) for at in range(len(cells))]
+
+
+def _numbers(column: Column, cells: Sequence[Any]) -> list[float]:
+    """A missing one is always the same NaN object, so that tuples with it compare equal."""
+    if column.kind == "number" and not column.percent:
+        return [c if type(c) in (float, int) and -LARGEST <= c <= LARGEST else _number(column, c) for c in cells]
+    return [_number(column, cell) for cell in cells]
+
+
+def _number(column: Column, cell: Any) -> float:
+    number = _NAN if cell is None or cell != cell else column.read(cell)
+    return number if number == number else _NAN
+
+
+def id_list(neighbors: Any) -> list[Any]:
+    """`neighbors` as a list, be it an array, a tensor of any shape or `None`."""
+    if neighbors is None:
+        return []
+    if isinstance(neighbors, str | bytes | Mapping) or not hasattr(neighbors, "__iter__"):
+        raise InputError("neighbors must be a list of ids.")
+    return list(neighbors.reshape(-1).tolist() if hasattr(neighbors, "reshape") else neighbors)
+
+
+class RecordReader:
+    """Reads nodes such as `{"id": "n1", "features": {…}, "neighbors": […], "label": …}`."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, self._clock = bundle, bundle.store.clock
+        self.rows, self.edges = RowReader(bundle.encoder), EdgeReader(bundle.store.layout)
+
+    def time(self, features: Any) -> float:
+        """When a node appeared, if the model has a clock and `features` says; else NaN."""
+        if not self._clock or not hasattr(features, "keys"):
+            return _NAN
+        column = self._clock.column
+        name = column.name
+        if name not in features:
+            name = next((other for other in list(features.keys()) if column_key(other) == column_key(name)), name)
+        try:
+            return _number(column, features.get(name))
+        except InputError as error:
+            raise InputError(f"features.{error}") from None
+
+    def read(self, nodes: Sequence[Record], edges: Sequence[Any], *, adding: bool = False, where: bool = True) -> Given:
+        """When `adding`, a node needs an id, and a known one may come with a label alone. Errors say `where`."""
+        places: dict[Any, int] = {}
+        own, rows, times, pairs = [], [], [], []
+        for place, node in enumerate(nodes):
+            try:
+                name, features = self._id_and_features(node, adding)
+                own.append(places.setdefault(name or place, len(places)))
+                rows.append(None if adding and features is None else self.rows.read(features))
+                times.append(self.time(features))
+                for neighbor in filter(None, map(id_text, id_list(node.get("neighbors")))):
+                    pairs.append((own[-1], places.setdefault(neighbor, len(places))))
+            except InputError as error:
+                raise InputError(f"nodes.{place}: {error}" if where else str(error)) from None
+        return Given(
+            edges=self._edges(edges, pairs, places),
+            names=[name if isinstance(name, str) else "" for name in places],
+            nodes=np.array(own, int),
+            x=self._matrix(rows),
+            times=np.array(times) if self._clock else None,
+            labels=[node.get("label") for node in nodes],
+            has_columns=np.array([row is not None for row in rows], bool),
+        )
+
+    def _id_and_features(self, node: Record, adding: bool) -> tuple[str, Any]:
+        if not isinstance(node, Mapping) or not node.keys() <= _NODE_KEYS:
+            raise InputError("a node is a dictionary of features and, optionally, id, neighbors and label.")
+        name = id_text(node.get("id"))
+        if adding and not name:
+            raise InputError("a node that is added needs an id.")
+        return name, node.get("features")
+
+    def _matrix(self, rows: list[tuple[Array, Floats] | None]) -> Matrix:
+        width = self._bundle.encoder.width
+        filled = [row or (np.empty(0, int), np.empty(0, np.float32)) for row in [None, *rows]]
+        slots, values = map(np.concatenate, zip(*filled, strict=True))
+        starts = np.cumsum([len(row[0]) for row in filled])
+        if width > _DENSE_UP_TO:
+            return sp.csr_array((values, slots, starts), (len(rows), width))
+        x = np.zeros((len(rows), width), np.float32)
+        x[np.arange(len(rows)).repeat(np.diff(starts)), slots] = values
+        return x
+
+    def _edges(self, edges: Sequence[Any], pairs: list[tuple[int, int]], places: dict[Any, int]) -> Edges:
+        layout, rows = self._bundle.store.layout, []
+        if len(edges):
+            sources, targets, *rest = self.edges.columns(edges)
+            ends = [[places.setdefault(name, len(places)) for name in map(id_text, end)] for end in (sources, targets)]
+            if "" in places:
+                raise InputError(f"edges: each needs {layout.source} and {layout.target}.")
+            rows = list(zip(*ends, *rest, strict=True))
+        # A neighbour is an edge with nothing but its ends, which adds nothing beside another between them.
+        linked = {pair for row in rows for pair in (row[:2], row[1::-1])} if pairs and layout.columns else ()
+        blank = len(layout.types), *[_NAN] * (1 + len(layout.weights))
+        table = np.array(rows + [(*pair, *blank) for pair in pairs if pair not in linked], float)
+        source, target, types, time = (table := table.reshape(-1, len(blank) + 2)).T[:4]
+        return Edges(
+            source.astype(int), target.astype(int), types.astype(np.int16), table[:, 4:].astype(np.float32), time
+        )

@@ -1,0 +1,118 @@
+"""Any number of labels for each node. `y` has a row of zeros and ones for it, or of NaN."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, Literal
+
+import numpy as np
+
+from amendflow.arrays import Array, Floats, Label
+from amendflow.config import DecisionSettings
+from amendflow.tables.cells import as_text
+from amendflow.targets import metrics
+from amendflow.targets.base import Operator, Target, TreeJob
+from amendflow.targets.decision import Answers, Decision, Prediction
+from amendflow.targets.spelling import label_places
+
+JOINER = "|"
+
+
+class _LabelSet(Prediction):
+    __slots__ = ("_probabilities", "labels")
+
+    def __init__(self, labels: tuple[Label, ...], logits: list[float], decision: Decision) -> None:
+        half = 0.5 / decision.temperature
+        self._probabilities = {label: 0.5 + 0.5 * math.tanh(half * z) for label, z in zip(labels, logits, strict=True)}
+        threshold = decision.threshold or 0.5
+        self.labels = [label for label, probability in self._probabilities.items() if probability >= threshold]
+        self.label = JOINER.join(map(str, self.labels))
+
+    @property
+    def probabilities(self) -> dict[Label, float]:
+        return self._probabilities
+
+    def _details(self) -> dict[str, Any]:
+        return {"probabilities": self._probabilities}
+
+
+class LabelSets(Target):
+    """Each label has a sigmoid of its own, and is predicted from one shared threshold up."""
+
+    task: Literal["multilabel"] = "multilabel"
+    separator: str = JOINER
+    """Between the labels in a cell."""
+
+    METRICS = ("average_precision", "micro_f1", "macro_f1")
+
+    def describe(self) -> str:
+        return f"sets of {self.width} labels"
+
+    def split(self, cell: Any) -> list[str] | None:
+        """The labels in one cell, which is text or a list; `None` if it is empty. A separator alone is no label."""
+        if isinstance(cell, list | tuple | set | np.ndarray):
+            return list(filter(None, map(as_text, cell)))
+        text = as_text(cell)
+        return list(filter(None, map(str.strip, text.split(self.separator)))) if text else None
+
+    def parse(self, cells: Sequence[Any]) -> Array:
+        sets = list(map(self.split, cells))
+        y = np.zeros((len(sets), self.width), np.float32)
+        rows = np.repeat(np.arange(len(sets)), [len(labels or ()) for labels in sets])
+        y[rows, label_places(self.classes, [label for labels in sets for label in labels or ()])] = 1
+        y[np.array([labels is None for labels in sets], bool)] = np.nan
+        return y
+
+    def vectors(self, y: Array) -> Floats:
+        return np.asarray(y == 1, np.float32)
+
+    def mean(self, logits: Floats) -> Floats:
+        return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+    def logits(self, mean: Floats) -> Floats:
+        mean = mean.clip(1e-6, 1 - 1e-6)
+        return np.log(mean / (1 - mean), dtype=np.float32)
+
+    def tree_jobs(self, y: Array) -> list[TreeJob]:
+        return [({"objective": "binary"}, column) for column in y.T]
+
+    def loss(self, logits: Floats, y: Array) -> float:
+        return float((np.logaddexp(0, logits) - y * logits).sum(axis=1).mean())
+
+    def calibrate(self, logits: Floats, y: Array, settings: DecisionSettings) -> Decision:
+        """The temperature with the least log loss, and the threshold with the best micro-F1."""
+        temperature = min(np.geomspace(0.5, 2, 15).tolist(), key=lambda t: self.loss(logits / t, y))
+        probabilities = self.mean(logits / temperature)
+        options = np.linspace(0.05, 0.7, 27).tolist() if settings.decision == "auto" else [0.5]
+        threshold = max(options, key=lambda t: self.score("micro_f1", y, Answers(probabilities >= t, probabilities)))
+        return Decision(temperature=temperature, threshold=threshold)
+
+    def answers(self, logits: Floats, decision: Decision) -> Answers:
+        probabilities = self.mean(logits / np.float32(decision.temperature))
+        return Answers(probabilities >= (decision.threshold or 0.5), probabilities)
+
+    def prediction(self, logits: list[float], decision: Decision) -> Prediction:
+        return _LabelSet(self.classes, logits, decision)
+
+    def onnx(self, op: Operator, logits: str, pick: Callable[[Callable[[Decision], Any]], str]) -> dict[str, str]:
+        probabilities = op("Sigmoid", op("Div", logits, pick(lambda decision: decision.temperature)))
+        labels = op("GreaterOrEqual", probabilities, pick(lambda decision: decision.threshold))
+        return {"probabilities": probabilities, "labels": labels}
+
+    def columns(self, answers: Answers, probabilities: bool) -> dict[str, Any]:
+        names = list(map(str, self.classes))
+        joined = np.array([JOINER.join(compress(names, row)) for row in answers.predicted.tolist()], object)
+        return {"prediction": joined} | (self._probability_columns(answers) if probabilities else {})
+
+    def score(self, metric: str, y: Array, answers: Answers) -> float:
+        truth = y == 1
+        if metric == "average_precision":
+            pairs = zip(truth.T, answers.evidence.T, strict=True)
+            return float(np.mean([metrics.average_precision(*pair) for pair in pairs if pair[0].any()] or [0]))
+        hits, either = (truth & answers.predicted).sum(axis=0), truth.sum(axis=0) + answers.predicted.sum(axis=0)
+        if metric == "micro_f1":
+            return float(2 * hits.sum() / max(either.sum(), 1))
+        return float((2 * hits / np.maximum(either, 1)).sum() / max(np.count_nonzero(either), 1))
+
+    def scores(self, y: Array, answers: Answers) -> dict[str, float]:
+        return {name: self.score(name, y, answers) for name in self.METRICS}
