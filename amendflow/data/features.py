@@ -1,11 +1,10 @@
 """Which columns of a node table are features, and which are bookkeeping."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from amendflow.arrays import Array, Label, Series
-from amendflow.data.leaks import leak
+from amendflow.arrays import Array, Series
 from amendflow.errors import option
 from amendflow.graph.graph import Role
 from amendflow.tables.columns import Column, Table, column_key
@@ -25,12 +24,11 @@ def read_features(
     wanted: dict[str, str],
     reading: Reading,
     copy_of: Callable[[Series], str | None],
-    y: Array | None = None,
-    classes: Sequence[Label] = (),
+    leak: Callable[[Array], str | None],
 ) -> Table:
     """The columns that `reading` does not have yet, in the order of their names; it gains an entry for each.
 
-    `y` is each row's place in `classes`, or -1. With it, a column that gives the class away is left out.
+    A column is left out if `copy_of` its cells, or `leak` of its parsed values, gives a reason.
     """
     found = {}
     for name, cells in sheet.frame.items():
@@ -43,7 +41,7 @@ def read_features(
             if reason := None if key in wanted else copy_of(cells) or _bookkeeping(key, cells):
                 raise NotAFeatureError(reason)
             column, values = read_column(sheet, cells, wanted.get(key))
-            if y is not None and classes and key not in wanted and (reason := leak(values, y, classes)):
+            if key not in wanted and (reason := leak(values)):
                 raise NotAFeatureError(f"{reason}; {option('columns', {column.name: column.kind})} keeps it")
             found[key] = column, values if column.has_tokens else _compact(values)
             reading[str(name)] = _described(column)

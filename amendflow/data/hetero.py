@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from amendflow.arrays import Array, Frame, Label
+from amendflow.arrays import Array, Frame
+from amendflow.data.array_labels import array_labels
 from amendflow.data.clock import clock_for
 from amendflow.data.node_kinds import join_kinds
 from amendflow.data.nodes import NodeTable
-from amendflow.data.pyg import UNUSED, attributes, class_numbers, with_edge_time
+from amendflow.data.pyg import UNUSED, attributes, with_edge_time
 from amendflow.data.relations import with_edges
 from amendflow.data.source import Reading, TableOptions
 from amendflow.data.stores import (
@@ -26,7 +27,7 @@ from amendflow.data.stores import (
     times_of,
 )
 from amendflow.errors import InputError
-from amendflow.graph.graph import Graph, from_matrices
+from amendflow.graph.graph import Graph
 from amendflow.tables.columns import Column, Table
 from amendflow.tables.sheet import Sheet, check_width
 
@@ -39,7 +40,9 @@ def from_hetero(data: Any, options: TableOptions) -> tuple[Graph, Reading]:
     if len(labelled := [kind for kind, store in stores.items() if "y" in store]) != 1:
         raise InputError(f"One kind of node in a {_NAME} must have y, but {' and '.join(labelled) or 'none'} has.")
     main = labelled[0]
-    tables = {kind: _nodes(kind, stores[kind], data[kind].num_nodes) for kind in dict.fromkeys([main, *stores])}
+    tables = {
+        kind: _nodes(kind, stores[kind], data[kind].num_nodes, options) for kind in dict.fromkeys([main, *stores])
+    }
     sizes = {kind: len(table.ids) for kind, table in tables.items()}
     nodes = join_kinds(tables.pop(main), tables)
     options.check_clock(nodes.time_column is not None, f"Give each {main!r} a time")
@@ -54,7 +57,7 @@ def from_hetero(data: Any, options: TableOptions) -> tuple[Graph, Reading]:
     return graph, nodes.reading | passed | reading
 
 
-def _nodes(kind: str, store: Store, size: int | None) -> NodeTable:
+def _nodes(kind: str, store: Store, size: int | None, options: TableOptions) -> NodeTable:
     where, labelled = f"{_NAME}[{kind!r}]", "y" in store
     size = len(store["y"]) if labelled else size
     if size is None:
@@ -64,19 +67,17 @@ def _nodes(kind: str, store: Store, size: int | None) -> NodeTable:
     x = np.asarray(x.toarray() if sp.issparse(x) else x, np.float32)
     if x.ndim != 2 or len(x) != size or np.isinf(x).any():
         raise InputError(f"{where}: x must be [{size:,} nodes, columns] and never infinite; it is {list(x.shape)}.")
-    y, classes, roles = np.full(size, -1), tuple[Label, ...](), None
+    labels = roles = None
     reading = dict.fromkeys(sorted(store.keys() - NODE_KEYS), UNUSED)
     if labelled:
-        labels, names = class_numbers(as_array(store["y"]))
-        own = from_matrices(where, x[:, :0], np.empty(0, int), np.empty(0, int), labels)
-        y, classes = own.y, names or own.classes
-        roles, masks = roles_of(store, y >= 0, where)
-        reading |= {"y": f"label of {(y >= 0).sum():,} nodes of the kind {kind!r}"} | masks
+        labels = array_labels(as_array(store["y"]), options, where)
+        roles, masks = roles_of(store, labels.labelled, where)
+        reading |= {"y": labels.said.replace(" nodes", f" nodes of the kind {kind!r}", 1)} | masks
     columns = tuple(Column(name=f"{'' if labelled else f'{kind}_'}x{i}", kind="number") for i in range(x.shape[1]))
     time_column, times = times_of(store, size, where, required=labelled)
     reading |= {time_column.name: "time"} if time_column else {}
     ids = pd.Series([f"{kind}:{row}" for row in range(size)], dtype="str", name="id")
-    return NodeTable(where, ids, Table(size, columns, tuple(x.T)), y, classes, roles, time_column, times, reading)
+    return NodeTable(where, ids, Table(size, columns, tuple(x.T)), labels, roles, time_column, times, reading)
 
 
 def _edges(data: Any, sizes: dict[str, int]) -> tuple[Array, Frame, Reading]:

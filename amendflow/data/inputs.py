@@ -10,6 +10,7 @@ import pandas as pd
 from amendflow.config import Config, resolve
 from amendflow.data.catalog import load_dataset
 from amendflow.data.hetero import from_hetero
+from amendflow.data.labels import as_asked
 from amendflow.data.nx import NETWORKX_OPTIONS, from_networkx
 from amendflow.data.pyg import PYG_OPTIONS, from_pyg
 from amendflow.data.source import Reading, TableOptions
@@ -65,7 +66,7 @@ def read_graph(data: Any, edges: Any, options: TableOptions, observer: Observer 
             return read(data, options)
     if isinstance(data, Graph) or (isinstance(data, str) and not Path(data).suffix):
         options.allow_only(set(), "an option for tables, with no effect on a built-in graph")
-        return data if isinstance(data, Graph) else load_dataset(data, observer), {}
+        return as_asked(data if isinstance(data, Graph) else load_dataset(data, observer), options), {}
     if isinstance(data, str | PathLike | pd.DataFrame | list | tuple | Mapping):
         raise InputError("A node table needs an edge table: distill(nodes, edges).")
     raise InputError(

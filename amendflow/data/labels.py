@@ -1,88 +1,185 @@
-"""The label column of a node table."""
+"""The label column of a node table, whatever the task."""
 
-import re
-import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from amendflow.arrays import Array, Label, Series
+from amendflow.data import leaks
+from amendflow.data.classes import label_place, number_labels, read_classes, unlabelled_rows
+from amendflow.data.source import TableOptions
+from amendflow.data.tasks import MOSTLY_DISTINCT, SEPARATORS, are_amounts, as_numbers, set_separator
 from amendflow.errors import InputError, option
-from amendflow.graph.graph import MAX_CLASSES, check_class_count
-from amendflow.tables.cells import MISSING, as_text, without_zero_fraction
+from amendflow.graph.graph import Graph
+from amendflow.tables.cells import LARGEST, MISSING, is_collection
+from amendflow.tables.numbers import learn_numbers
 from amendflow.tables.sheet import Sheet, texts
+from amendflow.targets.base import Target
+from amendflow.targets.classes import Classes
+from amendflow.targets.label_sets import JOINER, LabelSets
+from amendflow.targets.numbers import Numbers
+from amendflow.targets.spelling import are_marks, label_places, split_labels
 
-MOSTLY_DISTINCT = 0.8
-"""With more distinct labels than this share of the labelled nodes, most classes have no second node to learn from."""
-MIN_LABELS = 10
-"""A handful of labels may all differ."""
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_SHOWN = 8
 
 
-def read_classes(sheet: Sheet, labels: Series, unlabelled: str | None) -> tuple[Array, tuple[Label, ...]]:
-    """Each node's class, and the classes as the user wrote them. An empty `unlabelled` says that -1 is a class."""
-    where = f"{sheet.name}, column {labels.name!r},"
-    codes, spellings = pd.factorize(texts(labels))
-    keys = pd.Series([_key(spelling) for spelling in spellings.tolist()], dtype="str")
-    no_label = _key(as_text(unlabelled))
-    if no_label and not (keys == no_label).any():
-        some = sorted(keys[keys != ""], key=lambda key: key.casefold() != no_label.casefold())[:8]
-        raise InputError(
-            f"{option('unlabelled', unlabelled)} matches no label: {where} has {', '.join(map(repr, some))}. "
-            "Spell it as the table does, or leave the option out."
-        )
-    names = keys[~keys.isin(["", no_label])].drop_duplicates()
-    named = ~names.str.lower().isin(MISSING)
-    numbers = pd.to_numeric(names, errors="coerce")
-    if named.sum() > 1 and numbers[named].notna().all():
-        # Among numbers, NA can only mean missing.
-        names = names[named].iloc[np.argsort(numbers[named].to_numpy(), kind="stable")]
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The labels of some nodes, and what they were taken to be."""
+
+    y: Array
+    target: Target
+    details: str
+    find_leak: Callable[[Array], str | None]
+    """Takes a parsed column's values for the labelled nodes."""
+    column: str = "label"
+
+    @cached_property
+    def labelled(self) -> Array:
+        return self.target.labelled(self.y)
+
+    @property
+    def said(self) -> str:
+        """Their entry in a `Reading`."""
+        return f"label of {self.labelled.sum():,} nodes: {self.details}"
+
+    def leak(self, values: Array) -> str | None:
+        """How a parsed column gives these labels away, if it does."""
+        if self.labelled.sum() < leaks.MIN_LABELS:
+            return None
+        return self.find_leak((values if values.ndim == 1 else values[:, 0])[self.labelled])
+
+
+def read_labels(sheet: Sheet, cells: Series, options: TableOptions) -> Labels:
+    """The column as the labels of `options.task` or, by default, of the task that its cells show."""
+    kept = ~unlabelled_rows(sheet, cells, options.unlabelled)
+    if cells.dtype == object and any(map(is_collection, cells)):
+        records = np.array([isinstance(cell, dict) for cell in cells])
+        sheet.refuse(records, cells, "is a record. Give each node one label, or a list of labels.")
+        if options.task not in ("auto", "multilabel"):
+            problem = f"is a list, but {option('task', options.task)} takes one label for each node."
+            sheet.refuse(np.array(list(map(is_collection, cells))), cells, problem)
+        labels = _read_sets(sheet, cells, kept, JOINER, options)
     else:
-        names = names.iloc[np.argsort(names.str.casefold().to_numpy(), kind="stable")]
-    class_of_spelling = pd.Index(names).get_indexer(keys)
-    y = class_of_spelling[codes].astype(np.int64)
-    _check_repeats(len(names), int((y >= 0).sum()), where)
-    check_class_count(len(names), where)
-    loose = names.str.casefold().str.rstrip(".,;")
-    if loose.duplicated().any():
-        twins = names[loose == loose[loose.duplicated()].iloc[0]]
-        how = "letter case" if twins.iloc[0].casefold() == twins.iloc[1].casefold() else "its last punctuation mark"
-        problem = f"differs from the label {twins.iloc[0]!r} only in {how}. Spell them alike, or rename one."
-        sheet.refuse((keys == twins.iloc[1]).to_numpy()[codes], labels, problem)
-    if unlabelled is None and (marker := _marker(names.tolist())):
+        labels = _read_single_cells(sheet, cells, kept, options)
+    return replace(labels, target=with_positive(labels.target, options), column=str(cells.name).strip())
+
+
+def _read_single_cells(sheet: Sheet, cells: Series, kept: Array, options: TableOptions) -> Labels:
+    codes, distinct = pd.factorize(texts(cells).where(kept, ""))
+    spellings = pd.Series(distinct, dtype="str")
+    numbers, strays = as_numbers(spellings)
+    filled, auto = spellings[strays | ~np.isnan(numbers)].tolist(), options.task == "auto"
+    separator = set_separator(filled) if auto or options.task == "multilabel" else None
+    if separator or options.task == "multilabel":
+        separator = separator or next((mark for mark in SEPARATORS if any(mark in cell for cell in filled)), JOINER)
+        return _read_sets(sheet, cells, kept, separator, options)
+    numeric = strays.sum() <= (1 - MOSTLY_DISTINCT) * len(filled) and not spellings.str.fullmatch(r"0\d+").any()
+    if options.task == "regression" or (auto and numeric and are_amounts(numbers[codes])):
+        if (bad := (strays | (np.abs(numbers) > LARGEST))[codes]).any():
+            remedy = option("unlabelled", spellings[codes[bad.argmax()]][:80])
+            problem = (
+                "is not a finite number, which a label must be for regression. Correct it or, if it means no label,"
+            )
+            sheet.refuse(bad, cells, f"{problem} give {remedy}")
+        return number_column(sheet, cells if kept.all() else cells.where(kept), options)
+    y, classes = read_classes(sheet, cells, options.unlabelled)
+    other = "regression" if numeric else "multilabel" if spellings.str.contains("[|;,]").any() else None
+    labels = class_labels(y, classes, other if auto else None)
+    return _with_marker_hint(labels, options)
+
+
+def class_labels(y: Array, classes: tuple[Label, ...], other_task: str | None) -> Labels:
+    """Labels that are classes, but could be meant for `other_task`."""
+    details = f"{_listed(classes)} {_chosen('classification', other_task if len(classes) > 2 else None)}"
+    return Labels(y, Classes(classes=classes), details, partial(leaks.class_leak, y[y >= 0], classes))
+
+
+def set_labels(y: Array, target: LabelSets, other_task: str | None = None) -> Labels:
+    """Labels that are sets, but could be meant for `other_task`."""
+    details = f"sets of {_listed(target.classes)} {_chosen(target.task, other_task)}"
+    return Labels(y, target, details, partial(leaks.set_leak, y[target.labelled(y)], target.classes))
+
+
+def number_column(sheet: Sheet, cells: Series, options: TableOptions) -> Labels:
+    """Labels that are numbers."""
+    column, y = learn_numbers(sheet, cells, "number")
+    known = y[~np.isnan(y)]
+    if not len(known) or known.min() == known.max():
+        raise InputError(f"{label_place(sheet, cells)} has {'a single value' if len(known) else 'no labels'}.")
+    chosen = _chosen("regression", "classification" if options.task == "auto" else None)
+    details = f"numbers from {known.min():,.8g} to {known.max():,.8g} {chosen}"
+    if options.unlabelled is None and len(negative := known[known < 0]) > 1 and np.ptp(negative) == 0:
+        details += _no_label_hint(f"{negative[0]:.15g}")
+    return Labels(y, Numbers(column=column), details, partial(leaks.number_leak, known))
+
+
+def _read_sets(sheet: Sheet, cells: Series, kept: Array, separator: str, options: TableOptions) -> Labels:
+    sets = [split_labels(cell, separator) if keep else None for cell, keep in zip(cells, kept, strict=True)]
+    labelled = np.array([labels is not None for labels in sets])
+    sizes = np.array([len(labels or ()) for labels in sets])
+    every = pd.Series([label for labels in sets for label in labels or ()], dtype=object)
+    rows, width = np.repeat(np.arange(len(sets)), sizes), int(sizes.max())
+    if width > 2 and (sizes[labelled] == width).all() and are_marks(every.tolist()):
+        marked = np.array(label_places((0, 1), every.tolist()), bool)
+        rows, places, names = rows[marked], np.flatnonzero(marked) % width, tuple[Label, ...](range(width))
+    else:
+
+        def refuse(bad: Array, problem: str) -> None:
+            sheet.refuse(np.isin(np.arange(len(sets)), rows[bad]), cells, f"has a label that {problem}")
+
+        places, names = number_labels(every, np.ones(len(every), bool), label_place(sheet, cells), refuse)
+        refuse(texts(every).str.contains(JOINER, regex=False).to_numpy(), f"holds {JOINER}, which joins labels.")
+    y = np.zeros((len(sets), len(names)), np.float32)
+    y[rows[places >= 0], places[places >= 0]], y[~labelled] = 1, np.nan
+    other = "classification" if options.task == "auto" and not any(map(is_collection, cells)) else None
+    return _with_marker_hint(set_labels(y, LabelSets(classes=names, separator=separator), other), options)
+
+
+def _with_marker_hint(labels: Labels, options: TableOptions) -> Labels:
+    odd = [label for label in labels.target.classes if str(label).lower() in MISSING]
+    return (
+        replace(labels, details=labels.details + _no_label_hint(odd[0]))
+        if odd and options.unlabelled is None
+        else labels
+    )
+
+
+def _no_label_hint(label: Label) -> str:
+    return f" (if {label!r} means no label, pass {option('unlabelled', label)})"
+
+
+def _listed(classes: tuple[Label, ...]) -> str:
+    return ", ".join(map(repr, classes[:_SHOWN])) + (f", … {len(classes):,} in all" if len(classes) > _SHOWN else "")
+
+
+def _chosen(task: str, other: str | None) -> str:
+    return f"({task}; or give {option('task', other)})" if other else f"({task})"
+
+
+def with_positive(target: Target, options: TableOptions) -> Target:
+    """The target with the class of interest that the options name, if they do."""
+    if options.positive is None:
+        return target
+    asked = option("positive", options.positive)
+    if not isinstance(target, Classes) or target.width != 2:
+        raise InputError(f"{asked} needs two classes, and the labels are {target.describe()}.")
+    try:
+        (place,) = label_places(target.classes, [options.positive])
+    except InputError:
+        place = -1
+    if place < 0:
+        raise InputError(f"{asked} is not a class. The classes are {_listed(target.classes)}.")
+    return target.model_copy(update={"positive": place})
+
+
+def as_asked(graph: Graph, options: TableOptions) -> Graph:
+    """A graph that comes with its own task, under the options that any graph takes."""
+    if options.task not in ("auto", graph.target.task):
         raise InputError(
-            f"{where} has {marker} for {(keys == marker).to_numpy()[codes].sum():,} nodes. Is {marker} a class? If it "
-            f"means no label, give {option('unlabelled', marker)}; if it is a class, give {option('unlabelled', '')}"
+            f"{option('task', options.task)} does not fit {graph.name}, whose labels are {graph.target.describe()}."
         )
-    _, first_rows = np.unique(codes, return_index=True)
-    shortest_first = np.argsort(spellings.str.len(), kind="stable")
-    _, chosen = np.unique(class_of_spelling[shortest_first], return_index=True)
-    return y, tuple(_label(labels.iloc[row]) for row in first_rows[shortest_first[chosen[-len(names) :]]])
-
-
-def _key(spelling: str) -> str:
-    """The same for all spellings of a label: 1 and 1.0, True and TRUE, é as one character or two, any spacing."""
-    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", spelling)).split())
-    return text.lower() if text.lower() in ("true", "false") else without_zero_fraction(text)
-
-
-def _check_repeats(classes: int, labelled: int, where: str) -> None:
-    if labelled >= MIN_LABELS and classes > MOSTLY_DISTINCT * labelled:
-        limit = f"; the limit is {MAX_CLASSES:,}" if classes > MAX_CLASSES else ""
-        raise InputError(
-            f"{where} is different for {'every' if classes == labelled else 'nearly every'} node ({classes:,} values "
-            f"for {labelled:,} nodes{limit}), like a name or an id. Name the column of classes with {option('label')}"
-        )
-
-
-def _marker(names: list[str]) -> str | None:
-    """The one negative label beside two or more others, such as -1 or -999: many tools write it for no label."""
-    negative = [name for name in names if re.fullmatch(r"-[1-9]\d*", name)]
-    return negative[0] if len(negative) == 1 and len(names) > 2 else None
-
-
-def _label(value: object) -> Label:
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else value
-    return value if isinstance(value, int) else unicodedata.normalize("NFC", as_text(value))
+    return graph if options.positive is None else replace(graph, target=with_positive(graph.target, options))

@@ -43,7 +43,6 @@ def join_kinds(labelled: NodeTable, others: Mapping[str, NodeTable]) -> NodeTabl
         name=" or ".join(table.name for table in tables),
         ids=ids,
         features=_union(tables, np.repeat(np.array(["", *others], object), sizes)),
-        y=np.concatenate([table.y for table in tables]),
         roles=None if labelled.roles is None else stacked((table.roles for table in tables), sizes, 0),
         times=None if labelled.times is None else stacked((table.times for table in tables), sizes, -np.inf),
         reading=reading,
@@ -58,7 +57,6 @@ def with_bare_nodes(nodes: NodeTable, ids: list[str]) -> NodeTable:
         nodes,
         ids=pd.concat([nodes.ids, pd.Series(ids, dtype="str", name=nodes.ids.name)], ignore_index=True),
         features=Table(sum(sizes), nodes.features.columns, values),
-        y=stacked((nodes.y, None), sizes, -1),
         roles=None if nodes.roles is None else stacked((nodes.roles, None), sizes, 0),
         times=None if nodes.times is None else stacked((nodes.times, None), sizes, -np.inf),
     )

@@ -8,32 +8,32 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from amendflow.arrays import Array, Frame, Label, Series
+from amendflow.arrays import Array, Frame, Series
 from amendflow.data.clock import read_times
 from amendflow.data.features import read_features, read_roles
-from amendflow.data.labels import read_classes
+from amendflow.data.labels import Labels, read_labels
 from amendflow.data.source import Reading, TableOptions
 from amendflow.errors import InputError, option
 from amendflow.graph.graph import Graph
-from amendflow.tables.cells import MISSING
 from amendflow.tables.columns import Column, Table, column_key
 from amendflow.tables.files import header_with, read_whole
 from amendflow.tables.relations import Clock
 from amendflow.tables.sheet import Sheet, id_texts, texts
-from amendflow.targets.classes import Classes
 
 _TOTALS = ("total", "totals", "grand total", "sum")
+_ROUNDING = 1e-3
+"""How far a total may lie from the sum of the rounded amounts above it."""
 
 
 @dataclass(frozen=True, eq=False)
 class NodeTable:
-    """The nodes of one kind. A kind without labels has no classes, and one without times no time column."""
+    """The nodes of one kind. A kind may have no labels, and no times."""
 
     name: str
     ids: Series
     features: Table
-    y: Array
-    classes: tuple[Label, ...]
+    labels: Labels | None
+    """Of the first nodes; those that were joined to them have none."""
     roles: Array | None
     time_column: Column | None
     times: Array | None
@@ -41,10 +41,13 @@ class NodeTable:
 
     def graph(self, name: str, clock: Clock | None, bare: Array | None = None) -> Graph:
         """These nodes, as yet without edges."""
-        adj, ids = sp.csr_array((len(self.y), len(self.y)), dtype=bool), self.ids.tolist()
+        assert self.labels
+        adj, ids = sp.csr_array((len(self.ids), len(self.ids)), dtype=bool), self.ids.tolist()
+        y = np.full((len(ids), *self.labels.y.shape[1:]), self.labels.target.NO_LABEL, self.labels.y.dtype)
+        y[: len(self.labels.y)] = self.labels.y
         return Graph(
-            name, self.features, adj, self.y, Classes(classes=self.classes), ids, str(self.ids.name).strip(), self.roles,
-            times=self.times, clock=clock, bare=bare,
+            name, self.features, adj, y, self.labels.target, ids, str(self.ids.name).strip(), self.roles,
+            times=self.times, clock=clock, bare=bare, label_column=self.labels.column,
         )  # fmt: skip
 
 
@@ -80,10 +83,12 @@ def read_nodes(sheet: Sheet, options: TableOptions, labelled: bool = True) -> No
     ids = id_texts(sheet, sheet.column(options.id, _id_remedy()))
     sheet.refuse(ids.duplicated().to_numpy(), ids, "is also the id of an earlier row. Keep one row for each node.")
     reading, originals = {str(ids.name): "id"}, {"id": ids}
-    y, classes = np.full(len(sheet), -1), tuple[Label, ...]()
+    labels = None
     if labelled:
-        originals["label"] = labels = sheet.column(options.label, f"Name the label column with {option('label')}.")
-        y, classes, reading[str(labels.name)] = _labels(sheet, labels, ids, options)
+        originals["label"] = cells = sheet.column(options.label, f"Name the label column with {option('label')}.")
+        labels = read_labels(sheet, cells, options)
+        reading[str(cells.name)] = labels.said
+        _refuse_totals(sheet, labels, ids)
     elif options.label in sheet:
         reading[str(sheet.column(options.label).name)] = "dropped: empty"
 
@@ -103,17 +108,13 @@ def read_nodes(sheet: Sheet, options: TableOptions, labelled: bool = True) -> No
                 return f"a copy of the {what}"
         return None
 
-    features = read_features(sheet, wanted, reading, copy_of, y, classes)
-    return NodeTable(sheet.name, ids, features, y, classes, roles, time_column, times, reading)
+    features = read_features(sheet, wanted, reading, copy_of, labels.leak if labels else lambda _: None)
+    return NodeTable(sheet.name, ids, features, labels, roles, time_column, times, reading)
 
 
-def _labels(sheet: Sheet, labels: Series, ids: Series, options: TableOptions) -> tuple[Array, tuple[Label, ...], str]:
-    y, classes = read_classes(sheet, labels, options.unlabelled)
-    if y[-1] < 0 and ids.iloc[-1].casefold().rstrip(":") in _TOTALS:
+def _refuse_totals(sheet: Sheet, labels: Labels, ids: Series) -> None:
+    if ids.iloc[-1].casefold().rstrip(":") not in _TOTALS:
+        return
+    if not labels.labelled[-1] or np.allclose(labels.y[-1], np.nansum(labels.y[:-1]), rtol=_ROUNDING):
         problem = "looks like a row of totals. Remove it or, if it is a node, move it up."
         sheet.refuse(np.arange(len(ids)) == len(ids) - 1, ids, problem)
-    shown = ", ".join(repr(label) for label in classes[:8]) + (", …" if len(classes) > 8 else "")
-    said = f"label of {(y >= 0).sum():,} nodes: {shown}"
-    if options.unlabelled is None and (odd := [c for c in classes if str(c).lower() in MISSING]):
-        said += f" (if {odd[0]!r} means no label, pass {option('unlabelled', odd[0])})"
-    return y, classes, said

@@ -3,10 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from amendflow.arrays import Array, Label
+from amendflow.data.array_labels import array_labels
 from amendflow.data.clock import clock_for
 from amendflow.data.relations import with_edges
 from amendflow.data.source import Reading, TableOptions
@@ -22,11 +19,10 @@ from amendflow.data.stores import (
     times_of,
 )
 from amendflow.errors import InputError
-from amendflow.graph.graph import Graph, from_matrices
+from amendflow.graph.graph import Graph, adjacency, checked_matrix
 from amendflow.tables.sheet import Sheet
-from amendflow.targets.classes import Classes
 
-PYG_OPTIONS = frozenset({"directed", "score_after", "label_delay"})
+PYG_OPTIONS = frozenset({"directed", "score_after", "label_delay", "unlabelled"})
 """The options that a `Data` does not settle by itself."""
 UNUSED = "dropped: not an attribute that is read"
 
@@ -36,41 +32,29 @@ def from_pyg(data: Any, options: TableOptions) -> tuple[Graph, Reading]:
     store = attributes(data)
     if not {"edge_index", "y"} <= store.keys():
         raise InputError("A PyG Data needs edge_index and y.")
-    labels, names = class_numbers(as_array(store["y"]))
-    x = features_of(store, len(labels))
+    labels = array_labels(as_array(store["y"]), options, "Data")
+    x = checked_matrix("Data", features_of(store, len(labels.y)))
+    if x.shape[0] != len(labels.y):
+        raise InputError(f"Data: expected one label for each of {x.shape[0]:,} nodes, but y has {len(labels.y):,}.")
     ends = ends_of(store, (x.shape[0], x.shape[0]), "Data")
     if not ends.size:
         raise InputError("Data's edge_index is empty: it has no edges.")
-    graph = from_matrices("graph", x, ends[0, :0], ends[1, :0], labels)
+    graph = Graph("graph", x, adjacency(ends[0, :0], ends[1, :0], len(labels.y)), labels.y, labels.target)
     nodes, edges = _by_level(store, graph.size, ends.shape[1])
-    roles, masks = roles_of(nodes, graph.y >= 0, "Data")
+    roles, masks = roles_of(nodes, graph.labelled, "Data")
     column, times = times_of(nodes, graph.size, "Data")
     options.check_clock(column is not None, "Give the Data a time for each node")
     clock = clock_for(column, options) if column else None
-    graph = replace(graph, target=Classes(classes=names or graph.classes), roles=roles, times=times, clock=clock)
+    graph = replace(graph, roles=roles, times=times, clock=clock)
     further = Sheet(edge_values(edges, ends.shape[1], "Data"), "Data", first_row=0)
     graph, reading = with_edges(graph, ends[0], ends[1], further, with_edge_time(options, further))
-    said = {"y": f"label of {(graph.y >= 0).sum():,} nodes"} | masks | ({column.name: "time"} if column else {})
+    said = {"y": labels.said} | masks | ({column.name: "time"} if column else {})
     return graph, said | dict.fromkeys(sorted(store.keys() - NODE_KEYS - EDGE_KEYS), UNUSED) | reading
 
 
 def attributes(store: Any) -> dict[str, Any]:
     """What a `Data`, or one store of a `HeteroData`, holds."""
     return {name: value for name, value in store.to_dict().items() if value is not None}
-
-
-def class_numbers(labels: Array) -> tuple[Array, tuple[Label, ...] | None]:
-    """Labels as numbers of which a negative one means none; and the classes, if they are not those numbers."""
-    if labels.dtype.kind in "OSU":
-        text = pd.Series(labels.reshape(-1), dtype="str").str.strip()
-        codes, names = pd.factorize(text.mask(text == ""), sort=True)
-        return codes.reshape(labels.shape), tuple(names)
-    if labels.dtype == bool:
-        return labels.astype(int), None
-    # With -1 for no label, these would be a single class.
-    if np.array_equal(np.unique(labels[~np.isnan(labels)]), (-1, 1)):
-        return (labels + 1) / 2, (-1, 1)
-    return labels, None
 
 
 def with_edge_time(options: TableOptions, further: Sheet) -> TableOptions:

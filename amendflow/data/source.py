@@ -133,8 +133,9 @@ class Source(TableOptions):
         """Read the graph as it is now."""
         if not self.nodes:
             from amendflow.data.catalog import load_dataset
+            from amendflow.data.labels import as_asked
 
-            return load_dataset(self.dataset or "demo", observer), {}
+            return as_asked(load_dataset(self.dataset or "demo", observer), self), {}
         from amendflow.data.tables import from_tables
 
         return from_tables(self.name, self.node_files, self.edges, self)

@@ -65,7 +65,7 @@ class Graph:
     """Marks the nodes that only the edges name. Their rows of `features` are missing values."""
     label_column: str = "label"
     teacher_logits: Floats | None = None
-    """What the user's own teacher says of each node; NaN where it says nothing."""
+    """The user's own teacher's `[nodes, target.width]` logits or, for numbers, predictions in the label's unit."""
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -142,26 +142,31 @@ def adjacency(source: Nodes, target: Nodes, size: int) -> Csr:
 def from_matrices(
     name: str, x: Matrix, source: Nodes, target: Nodes, labels: Array, roles: Array | None = None
 ) -> Graph:
-    """A graph whose ids are row numbers. A negative or NaN label marks an unlabelled node."""
-    size = x.shape[0]
+    """A graph of classes whose ids are row numbers. A negative or NaN label marks an unlabelled node."""
+    if labels.shape not in ((x.shape[0],), (x.shape[0], 1)):
+        raise InputError(f"{name}: expected one label for each of {x.shape[0]} nodes, got shape {labels.shape}.")
+    labels = labels.reshape(-1)
+    labelled = labels >= 0
+    if (labels[labelled] % 1).any():
+        raise InputError(f"{name}: labels must be whole numbers, one for each class.")
+    y = np.full(len(labels), -1)
+    classes, y[labelled] = np.unique(labels[labelled].astype(np.int64), return_inverse=True)
+    check_class_count(len(classes), name)
+    x = checked_matrix(name, x)
+    if len(source) and (min(source.min(), target.min()) < 0 or max(source.max(), target.max()) >= len(y)):
+        raise InputError(f"{name}: an edge names a node outside 0 to {len(y) - 1}.")
+    return Graph(name, x, adjacency(source, target, len(y)), y, Classes(classes=tuple(classes.tolist())), roles=roles)
+
+
+def checked_matrix(name: str, x: Matrix) -> Matrix:
+    """`x` as float32, once it is seen to be a matrix of finite numbers."""
     x = sp.csr_array(x, dtype=np.float32) if sp.issparse(x) else np.asarray(x, np.float32)
     if x.ndim != 2 or x.shape[1] > MAX_MATRIX_COLUMNS:
         raise InputError(f"{name}: features must be [nodes, at most {MAX_MATRIX_COLUMNS:,}], not {x.shape}.")
     if not np.isfinite(totals := x.sum(axis=1)).all():
         row = np.flatnonzero(~np.isfinite(totals))[0]
         raise InputError(f"{name}: row {row} of the features has a NaN or infinite value. Replace it.")
-    if labels.shape not in ((size,), (size, 1)):
-        raise InputError(f"{name}: expected one label for each of {size} nodes, got shape {labels.shape}.")
-    if len(source) and (min(source.min(), target.min()) < 0 or max(source.max(), target.max()) >= size):
-        raise InputError(f"{name}: an edge names a node outside 0 to {size - 1}.")
-    labels = labels.reshape(size)
-    labelled = labels >= 0
-    if (labels[labelled] % 1).any():
-        raise InputError(f"{name}: labels must be whole numbers, one for each class.")
-    y = np.full(size, -1)
-    classes, y[labelled] = np.unique(labels[labelled].astype(np.int64), return_inverse=True)
-    check_class_count(len(classes), name)
-    return Graph(name, x, adjacency(source, target, size), y, Classes(classes=tuple(classes.tolist())), roles=roles)
+    return x
 
 
 def scramble(keys: Array, *salts: int) -> Array:

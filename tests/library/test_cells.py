@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from amendflow import InputError
-from amendflow.data.labels import read_classes
+from amendflow.data.classes import read_classes
 from amendflow.data.nodes import read_nodes
 from amendflow.data.source import TableOptions
 from amendflow.errors import INTERFACE
