@@ -1,17 +1,14 @@
 """Training from Python, with no server and no files."""
 
+import time
 from typing import Any
 
 from amendflow.config import Config
 from amendflow.data.inputs import read_input
-from amendflow.evaluation.scoring import evaluate
 from amendflow.observer import SILENT, Observer
-from amendflow.pipeline import refit
-from amendflow.preparation.prepared import prepare
-from amendflow.result import Result, timed
+from amendflow.pipeline import Pipeline
+from amendflow.result import Result
 from amendflow.serving.predictor import Predictor
-from amendflow.students.train import train_student
-from amendflow.teachers.train import train_teacher
 
 
 def distill(
@@ -19,21 +16,23 @@ def distill(
 ) -> Result:
     """Train a teacher and distil it into a student.
 
-    `data` is a PyG `Data` or `HeteroData`, a networkx graph or a built-in data set's name; or, with `edges`, a node
-    table, or a list of one for each kind of node. Each table is a pandas frame or a path. `settings` are fields
-    of `Config` and of `TableOptions`; any other name, or one that would have no effect, is an error.
+    Args:
+        data: A PyG `Data` or `HeteroData`, a networkx graph or a built-in data set's name; or, with `edges`, a node
+            table, or a list of one for each kind of node. Each table is a pandas frame or a path.
+        edges: The edge table.
+        config: Settings, over which `settings` win.
+        observer: Told of each epoch.
+        **settings: Fields of `Config` and the options for reading tables. Any other name, or an option that would
+            have no effect, is an error. `teacher` may also be your own trained module, or its predictions.
+
+    Example:
+        >>> result = distill("demo:500", seed=1)
+        >>> result.scores["student"]["accuracy"] > result.scores["student_no_edges"]["accuracy"]
+        True
     """
-    seconds: dict[str, float] = {}
-    with timed(seconds, "prepare"):
-        graph, columns, _, config = read_input(data, edges, config, settings, observer)
-        prepared = prepare(graph, config)
-    with timed(seconds, "teacher"):
-        teacher_outputs = train_teacher(prepared, config, observer)
-    with timed(seconds, "student"):
-        distilled = train_student(prepared, teacher_outputs, config, observer)
-    with timed(seconds, "evaluate"):
-        bundle = evaluate(prepared, teacher_outputs, distilled, config, observer)
-    if config.refit:
-        with timed(seconds, "refit"):
-            bundle = refit(graph, bundle, config, observer)
-    return Result(Predictor(bundle), distilled.student, config, bundle.card["test"], seconds, columns)
+    start = time.perf_counter()
+    graph, columns, _, config = read_input(data, edges, config, settings, observer)
+    reading, pipeline = time.perf_counter() - start, Pipeline(graph, config, observer)
+    bundle = pipeline.shipped
+    seconds = pipeline.seconds | {"prepare": reading + pipeline.seconds["prepare"]}
+    return Result(Predictor(bundle), pipeline.student.student, pipeline.config, bundle.card.test, seconds, columns)

@@ -18,3 +18,13 @@ Frame: TypeAlias = Any
 Series: TypeAlias = Any
 """A `pandas.Series`."""
 Label: TypeAlias = str | int | float | bool
+
+
+def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    """`arrays` with `prefix` and a dot before each name, so that several groups fit in one file."""
+    return {f"{prefix}.{name}": values for name, values in arrays.items()}
+
+
+def group_of(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    """The inverse of `under`."""
+    return {name.partition(".")[2]: values for name, values in arrays.items() if name.startswith(f"{prefix}.")}

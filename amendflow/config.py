@@ -152,6 +152,10 @@ class Config(DecisionSettings, StudentSettings, TeacherSettings, DataSettings):
             raise ValueError("vqgraph needs one teacher with a codebook: codebook above 0, and no ensemble")
         return self
 
+    def for_plain_mlp(self) -> "Config":
+        """The settings of the MLP that a student is compared with."""
+        return self.replace(method="mlp", neighbors="opinions")
+
     def part(self, settings: type[Settings]) -> dict[str, Any]:
         """The values of the fields that `settings` declares."""
         return self.model_dump(mode="json", include=set(settings.model_fields))

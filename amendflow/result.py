@@ -1,33 +1,35 @@
-"""What a run hands back, and the clock for its stages."""
+"""What a run hands back."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from amendflow.config import Config
+from amendflow.model.card import Scores
 from amendflow.serving.predictor import Predictor
-
-if TYPE_CHECKING:
-    from amendflow.students.student import Student
+from amendflow.students.student import Student
 
 
 @dataclass(frozen=True)
 class Result:
+    """What `distill` returns.
+
+    Attributes:
+        predictor: The model to ship.
+        student: The torch model that was scored.
+        config: The settings, as they were settled for this graph.
+        scores: Test scores, by model and then by metric. The models are `teacher`, `student`,
+            `student_new_neighbors`, `student_no_edges` and, where they were trained, `trees` and `mlp`.
+        seconds: How long each stage took.
+        columns: What each column of the tables was taken to be.
+
+    Example:
+        >>> import amendflow
+        >>> amendflow.distill("demo:500").config.teacher
+        'gt'
+    """
+
     predictor: Predictor = field(repr=False)
-    student: "Student" = field(repr=False)
-    """The torch model that was scored."""
+    student: Student = field(repr=False)
     config: Config = field(repr=False)
-    scores: dict[str, dict[str, float]]
-    """Test scores, by model: `teacher`, `student`, `student_no_edges` and, where it was trained, `mlp`."""
+    scores: Scores
     seconds: dict[str, float]
     columns: dict[str, str] = field(repr=False)
-    """What each column of a node table was taken to be."""
-
-
-@contextmanager
-def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[stage] = time.perf_counter() - start

@@ -13,13 +13,11 @@ import numpy as np
 from amendflow import pipeline
 from amendflow.config import Config
 from amendflow_cli.main import main
-from amendflow_flows import tasks
 
 fault, name, call = sys.argv[1:4]
 del sys.argv[1:4]
 name = {"teach": "train_teacher", "distil": "train_student"}.get(name, name)
-callers = [module for module in (tasks, pipeline) if hasattr(module, name)]
-stage, calls = getattr(callers[0], name), itertools.count(1)
+stage, calls = getattr(pipeline, name), itertools.count(1)
 
 
 def sabotaged(*arguments, **keywords):
@@ -33,6 +31,5 @@ def sabotaged(*arguments, **keywords):
     return stage(*arguments, **keywords)
 
 
-for module in callers:
-    setattr(module, name, sabotaged)
+setattr(pipeline, name, sabotaged)
 main()

@@ -21,7 +21,7 @@ def profile(x: Matrix, graph: Graph) -> dict[str, Any]:
     """The mean and spread of each slot of the encoded rows `x`, and each class's share of the labels."""
     mean = np.asarray(x.mean(axis=0), np.float32)
     squares = (x.power(2) if sp.issparse(x) else np.square(x)).mean(axis=0)
-    counts = np.bincount(graph.y[graph.y >= 0], minlength=len(graph.classes))
+    counts = graph.target.vectors(graph.y[graph.labelled][:_SAMPLE]).sum(axis=0, dtype=float)
     return {
         "mean": mean.tolist(),
         "spread": np.sqrt(np.maximum(squares - mean**2, 0)).tolist(),
@@ -32,7 +32,7 @@ def profile(x: Matrix, graph: Graph) -> dict[str, Any]:
 
 def drift(bundle: Bundle, graph: Graph) -> dict[str, Any]:
     """For labels, the total variation distance. For each column, the change of mean and spread, in spreads."""
-    then, now = (bundle.card["profile"], profile(bundle.encoder.transform(graph.features[sample_of(graph)]), graph))
+    then, now = (bundle.card.profile, profile(bundle.encoder.transform(graph.features[sample_of(graph)]), graph))
     names, column = np.unique(bundle.encoder.origins(), return_inverse=True)
     moved = sum(np.subtract(now[key], then[key]) ** 2 for key in ("mean", "spread"))
     shifts = np.sqrt(np.bincount(column, moved) / np.maximum(np.bincount(column, np.square(then["spread"])), 1e-6))

@@ -1,148 +1,145 @@
 """Stage 4: calibrate on validation nodes, score on test nodes, and pack the bundle."""
 
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from amendflow.arrays import Array, Floats, Nodes
+from amendflow.arrays import Floats
 from amendflow.config import Config
 from amendflow.data.raw import ogb_accuracy
+from amendflow.errors import InputError
+from amendflow.evaluation.details import details
 from amendflow.evaluation.drift import profile, sample_of
+from amendflow.evaluation.names import MODELS
 from amendflow.graph.graph import Role
 from amendflow.model.bundle import Bundle
+from amendflow.model.card import Card, Scores, Sizes
+from amendflow.model.encoder import row_marks
+from amendflow.model.ids import IdIndex
+from amendflow.model.model import Model, Outputs
+from amendflow.model.store import Withheld
 from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared
 from amendflow.students.train import TrainedStudent, train_student
-from amendflow.tables.columns import Table
-from amendflow.targets import metrics
-from amendflow.targets.calibration import calibrate
-from amendflow.targets.decision import Decision, decide
+from amendflow.targets.decision import Answers, Decision
 from amendflow.teachers.outputs import TeacherOutputs
+from amendflow.teachers.train import train_trees
 from amendflow.version import __version__
 
-_DEGREE_BINS = {"0": 0, "1": 1, "2": 2, "3–4": 3, "5–9": 5, "10–29": 10, "30–99": 30, "100+": 100}
-_CONFUSION_CLASSES = 30
+HELD_OUT = (Role.VALID, Role.TEST)
+_MARKED_ROWS = 16
 
-
-@dataclass(frozen=True)
-class _Answers:
-    """One model's answers for some nodes."""
-
-    chosen: Array
-    probabilities: Floats
+ByRole = dict[Role, dict[str, Answers]]
 
 
 def evaluate(
     data: Prepared,
     teacher_outputs: TeacherOutputs,
-    distilled: TrainedStudent,
+    trained: TrainedStudent,
     config: Config,
     observer: Observer = SILENT,
 ) -> Bundle:
     """Score every model as it would be served, and return the student with those scores on its card."""
+    decisions, answers = _student_answers(data, trained, config)
+    y = data.graph.y[data.validation]
+    for name, logits in _rivals(data, teacher_outputs, config, observer).items():
+        decision = data.target.calibrate(logits[Role.VALID], y, config)
+        # A rival may well miss a precision that the student reaches.
+        with suppress(InputError):
+            decision = data.target.thresholded(decision, data.target.answers(logits[Role.VALID], decision), y, config)
+        for role in HELD_OUT:
+            answers[role][name] = data.target.answers(logits[role], decision)
+    valid, test = ({name: answers[role][name] for name in MODELS if name in answers[role]} for role in HELD_OUT)
     graph = data.graph
-    held_out = {Role.VALID: data.validation, Role.TEST: data.labelled(Role.TEST)}
-    context = {role: distilled.contexts.as_served(role, nodes) for role, nodes in held_out.items()}
-    logits = {
-        "student": {role: distilled.logits(nodes, context[role]) for role, nodes in held_out.items()},
-        "student_no_edges": {role: distilled.logits(nodes, None) for role, nodes in held_out.items()},
-    }
-    if teacher_outputs.exists:
-        logits = {
-            "teacher": {role: teacher_outputs.logits[data.arrival(role)][nodes] for role, nodes in held_out.items()}
-        } | logits
-        if isinstance(graph.features, Table) if config.compare_mlp is None else config.compare_mlp:
-            floor = train_student(data, TeacherOutputs.none(), config.replace(method="mlp"), Renamed(observer, "mlp"))
-            logits["mlp"] = {role: floor.logits(nodes, None) for role, nodes in held_out.items()}
-
-    prior = data.prior if data.imbalanced and config.decision == "auto" else None
-    decisions = {name: calibrate(found[Role.VALID], graph.y[data.validation], prior) for name, found in logits.items()}
-
-    def answers(name: str, role: Role) -> _Answers:
-        alone = decisions["student_no_edges" if name == "student" else name]
-        return _Answers(*decide(logits[name][role], context[role], decisions[name], alone))
-
-    valid, test = ({name: answers(name, role) for name in logits} for role in held_out)
-    card = _facts(data, config) | _details(data, held_out[Role.TEST], test)
-    card |= {
-        "validation": _scores(data, data.validation, valid),
-        "test": _scores(data, held_out[Role.TEST], test),
-        "curves": {"teacher": teacher_outputs.curve, "student": distilled.curve},
-    }
-    return pack(data, distilled, decisions["student"], decisions["student_no_edges"], card)
+    sizes = {role.name.lower(): len(data.labelled(role)) for role in (Role.TRAIN, *HELD_OUT)}
+    card = Card(
+        name=graph.name,
+        dataset=graph.dataset,
+        version=__version__,
+        config=config.model_dump(mode="json"),
+        graph=Sizes(
+            nodes=graph.size, edges=graph.adj.nnz // 2, inputs=data.encoder.width, classes=len(graph.classes), **sizes
+        ),
+        metric=data.metric(config.metric),
+        validation=_scores(data, Role.VALID, valid),
+        test=_scores(data, Role.TEST, test),
+        curves={"teacher": teacher_outputs.curve, "student": trained.curve},
+        **details(data, test),
+    )
+    return pack(data, trained, *decisions, card)
 
 
-def pack(
-    data: Prepared, distilled: TrainedStudent, with_edges: Decision, without_edges: Decision, card: dict[str, Any]
-) -> Bundle:
-    """The student, with a table that covers every node of the graph."""
-    graph, whole = data.graph, len(data.views) - 1
-    table = distilled.contexts.table(whole)
+def pack(data: Prepared, trained: TrainedStudent, with_edges: Decision, without_edges: Decision, card: Card) -> Bundle:
+    """The student, with a store that has every node of the graph."""
+    graph, network = data.graph, trained.inputs.network(data.encoder.width)
+    store = trained.inputs.store(None)
+    store.arrays["roles"] = data.roles.copy()
     return Bundle(
-        network=distilled.student.network(),
-        encoder=data.encoder,
-        classes=graph.classes,
+        network=network,
+        store=replace(store, links=store.links.unshared()),
+        target=data.target,
         with_edges=with_edges,
         without_edges=without_edges,
+        encoder=data.encoder,
         id_column=graph.id_column,
-        ids=graph.ids,
-        table=table,
-        known_context=distilled.contexts.of_known(whole, table),
-        roles=data.roles,
-        card=card | {"profile": profile(data.x[sample_of(graph)], graph)},
+        label_column=graph.label_column,
+        ids=IdIndex.of(graph.ids, graph.size),
+        card=card.model_copy(update={"profile": profile(data.x[sample_of(graph)], graph)}),
+        first_rows=() if graph.ids else tuple(row_marks(data.x[:_MARKED_ROWS])),
     )
 
 
-def _scores(data: Prepared, nodes: Nodes, answers: dict[str, _Answers]) -> dict[str, dict[str, float]]:
-    y, rare = data.graph.y[nodes], int(data.prior.argmin())
-    scores = {name: metrics.all_scores(y, given.chosen, given.probabilities, rare) for name, given in answers.items()}
+def _student_answers(
+    data: Prepared, trained: TrainedStudent, config: Config
+) -> tuple[tuple[Decision, Decision], ByRole]:
+    """Its decisions with and without edges, and its answers, which come from the code that serves it."""
+    target, y, network = data.target, data.graph.y[data.validation], trained.inputs.network(data.encoder.width)
+    no_edges = {role: _without_edges(data, trained, role) for role in HELD_OUT}
+    without = target.calibrate(no_edges[Role.VALID].logits, y, config)
+    opinion = partial(network.opinion, target=target, decision=without)
+    outputs = {role: {"student_no_edges": found} for role, found in no_edges.items()}
+    for role in HELD_OUT:
+        batch = data.batch(data.held_out(role))
+        for name, strangers in (("student", False), ("student_new_neighbors", True)):
+            model = Model(network, trained.inputs.store(role, opinion, strangers), target, without, without)
+            outputs[role][name] = model.outputs(batch)
+    served = outputs[Role.VALID]["student"]
+    model = replace(model, with_edges=target.calibrate(served.logits, y, config))
+    calibrated = model.answers(served)
+    with_edges, without = (target.thresholded(one, calibrated, y, config) for one in (model.with_edges, without))
+    model = replace(model, with_edges=with_edges, without_edges=without)
+    answers = {role: {name: model.answers(found) for name, found in outputs[role].items()} for role in HELD_OUT}
+    return (with_edges, without), answers
+
+
+def _without_edges(data: Prepared, trained: TrainedStudent, role: Role) -> Outputs:
+    network, store = trained.inputs.network(data.encoder.width), trained.inputs.store(role)
+    return Model(network, store, data.target, Decision(), Decision()).outputs(
+        data.batch(data.held_out(role), Withheld.EDGES)
+    )
+
+
+def _rivals(
+    data: Prepared, teacher: TeacherOutputs, config: Config, observer: Observer
+) -> dict[str, dict[Role, Floats]]:
+    """The logits of the models that the student is compared with."""
+    by_view = {"teacher": teacher.logits} if teacher.exists else {}
+    if teacher.trees or config.compare_trees:
+        by_view["trees"] = teacher.trees or train_trees(data, config)
+    found = {
+        name: {role: logits[data.arrival(role)][data.held_out(role)] for role in HELD_OUT}
+        for name, logits in by_view.items()
+    }
+    if teacher.exists and config.compare_mlp:
+        floor = train_student(data, TeacherOutputs.none(), config.for_plain_mlp(), Renamed(observer, "mlp"))
+        found["mlp"] = {role: _without_edges(data, floor, role).logits for role in HELD_OUT}
+    return found
+
+
+def _scores(data: Prepared, role: Role, answers: dict[str, Answers]) -> Scores:
+    y = data.graph.y[data.held_out(role)]
+    scores = {name: data.target.scores(y, given) for name, given in answers.items()}
     if (dataset := data.graph.dataset or "").startswith("ogbn-"):
         for name, given in answers.items():
-            scores[name]["accuracy"] = ogb_accuracy(dataset, y, given.chosen)
+            scores[name]["accuracy"] = ogb_accuracy(dataset, y, given.predicted)
     return scores
-
-
-def _facts(data: Prepared, config: Config) -> dict[str, Any]:
-    graph = data.graph
-    sizes = {
-        "nodes": graph.size,
-        "edges": graph.adj.nnz // 2,
-        "inputs": data.encoder.width,
-        "classes": len(graph.classes),
-    }
-    sizes |= {role.name.lower(): len(data.labelled(role)) for role in (Role.TRAIN, Role.VALID, Role.TEST)}
-    return {
-        "name": graph.name,
-        "dataset": graph.dataset,
-        "version": __version__,
-        "config": config.model_dump(mode="json"),
-        "graph": sizes,
-        "metric": data.metric(config.metric),
-    }
-
-
-def _details(data: Prepared, nodes: Nodes, answers: dict[str, _Answers]) -> dict[str, Any]:
-    """The student's results by class and by confidence, and every model's by degree."""
-    y, classes, student = data.graph.y[nodes], len(data.graph.classes), answers["student"]
-    bins = np.digitize(np.diff(data.graph.adj.indptr)[nodes], list(_DEGREE_BINS.values())) - 1
-    used, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
-    common = np.sort(np.argsort(-np.bincount(y, minlength=classes), kind="stable")[:_CONFUSION_CLASSES])
-    return {
-        "per_class": _lists(metrics.per_class(y, student.chosen, classes)),
-        "confusion": _lists(
-            {"classes": common, "counts": metrics.confusion(y, student.chosen, classes)[common][:, common]}
-        ),
-        "reliability": {name: _lists(metrics.reliability(y, given.probabilities)) for name, given in answers.items()},
-        "by_degree": {
-            "bins": np.array(list(_DEGREE_BINS))[used].tolist(),
-            "nodes": counts.tolist(),
-            "accuracy": _lists(
-                {name: np.bincount(bins, given.chosen == y) / counts for name, given in answers.items()}
-            ),
-        },
-    }
-
-
-def _lists(arrays: dict[str, Array]) -> dict[str, Any]:
-    return {name: array.tolist() for name, array in arrays.items()}

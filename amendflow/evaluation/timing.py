@@ -25,16 +25,15 @@ def latencies(call: Callable[[T], object], cases: Sequence[T], rounds: int = 3) 
 def typical_latencies(predictor: Predictor) -> Floats:
     """Of `predict_one` on a made-up node with the training graph's mean degree and mean number of entries."""
     bundle, rng = predictor.bundle, np.random.default_rng(0)
-    sizes, layout = bundle.card["graph"], bundle.encoder.layout
-    entries = round(bundle.card["profile"]["entries"])
+    sizes, layout = bundle.card.graph, bundle.encoder.layout
+    entries = round(bundle.card.profile["entries"])
     features: Any = predictor.example()
     if layout.columns is None:
         features = np.zeros(bundle.encoder.width, np.float32)
         features[:entries] = 1
     for column, tokens in zip((c for c in layout.columns or () if c.has_tokens), layout.vocabularies, strict=True):
         features[column.name] = " ".join(tokens[: entries if column.kind == "text" else 1])
-    ids = bundle.node_ids()
-    picks = rng.integers(len(ids), size=(300, max(1, round(2 * sizes["edges"] / sizes["nodes"]))))
+    picks = rng.integers(bundle.ids.size, size=(300, max(1, round(2 * sizes.edges / sizes.nodes))))
     return latencies(
-        lambda neighbors: predictor.predict_one(features, neighbors), [[ids[i] for i in row] for row in picks]
+        lambda neighbors: predictor.predict_one(features, neighbors), [bundle.ids.names(row) for row in picks.tolist()]
     )

@@ -13,7 +13,7 @@ import orjson
 from pydantic import BaseModel
 from safetensors import numpy as safetensors
 
-from amendflow.arrays import Array, Label
+from amendflow.arrays import Array, Label, group_of, under
 from amendflow.model.card import Card
 from amendflow.model.encoder import Encoder, Layout
 from amendflow.model.fact_store import FactStore
@@ -83,8 +83,8 @@ class Bundle(Model):
             | {"layout": self.encoder.layout, "edge_layout": store.layout, "clock": store.clock, "store": values}
             | {"latest": store.latest, "neighbors": next(k for k, kind in _STORES.items() if type(store) is kind)}
         )
-        nodes = store.node_arrays() | _named("edges", store.links.arrays(store.size)) | _named("ids", self.ids.arrays())
-        weights = self.network.arrays() | self.encoder.arrays() | _named("store", constants)
+        nodes = store.node_arrays() | under("edges", store.links.arrays(store.size)) | under("ids", self.ids.arrays())
+        weights = self.network.arrays() | self.encoder.arrays() | under("store", constants)
         contents = (
             model.model_dump_json().encode(),
             *(safetensors.save({k: np.ascontiguousarray(v) for k, v in part.items()}) for part in (weights, nodes)),
@@ -112,8 +112,8 @@ class Bundle(Model):
         model = _Model.model_validate(written)
         store = _STORES[model.neighbors].restore(
             model.store,
-            _group(weights, "store"),
-            links=Links(_group(nodes, "edges")),
+            group_of(weights, "store"),
+            links=Links(group_of(nodes, "edges")),
             size=size,
             arrays={name: values for name, values in nodes.items() if "." not in name},
             layout=model.edge_layout,
@@ -124,17 +124,17 @@ class Bundle(Model):
         return cls(
             Network.restore(weights), store, model.target, model.with_edges, model.without_edges,
             Encoder.restore(model.layout, weights), model.id_column, model.label_column,
-            IdIndex(size, _group(nodes, "ids")), Card.model_validate_json(bytes(files["card.json"])),
+            IdIndex(size, group_of(nodes, "ids")), Card.model_validate_json(bytes(files["card.json"])),
             model.first_rows, waiting,
         )  # fmt: skip
 
 
 def _from_format_2(model: Any, nodes: dict[str, Array], ids: Any) -> tuple[Any, dict[str, Array], Any]:
-    """Formats 1 and 2 have no edges, but each node's `context`. In format 1 every node weighs 1, and nothing shrinks."""
+    """Formats 1 and 2 have no edges, but each node's `context`. In format 1 nodes weigh 1, and nothing shrinks."""
     size = len(nodes["roles"])
     store = {"count_scale": model["count_scale"], "shrinkage": model.get("shrinkage", 0.0)}
     model |= {"target": {"task": "classification", "classes": model["classes"]}, "store": store}
-    nodes = {"weights": np.ones(size, np.float32)} | nodes | _named("ids", IdIndex.of(ids, size).arrays())
+    nodes = {"weights": np.ones(size, np.float32)} | nodes | under("ids", IdIndex.of(ids, size).arrays())
     return model, nodes | {"edges.starts": np.zeros(1, int), "edges.other": np.zeros(0, np.int32)}, {"waiting": {}}
 
 
@@ -146,11 +146,3 @@ def _mapped(file: memoryview) -> dict[str, Array]:
         name: np.frombuffer(body[slice(*entry["data_offsets"])], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in orjson.loads(file[8 : 8 + length]).items()
     }
-
-
-def _named(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {f"{prefix}.{name}": values for name, values in arrays.items()}
-
-
-def _group(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
-    return {name.partition(".")[2]: values for name, values in arrays.items() if name.startswith(f"{prefix}.")}

@@ -113,7 +113,7 @@ class FactsOfOne(OneNode):
         return self._first_layer(row, signals, codes), len(set(places))
 
     def _in_time(self, links: Sequence[Link], time: float, horizon: float) -> tuple[list[Link], dict[int, float]]:
-        """The links that exist by the `horizon`, each with the time from which it does; and when their ends appeared."""
+        """The links that exist by the `horizon`, each with the time from which it does; and their ends' times."""
         times = self._store.arrays["times"].data
         born = {at: times[at] if at >= 0 else -math.inf for at, *_ in links}
         start = time if time == time else -math.inf

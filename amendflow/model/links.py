@@ -132,6 +132,10 @@ class Links:
         counts = np.bincount(parts.pop("owner"), minlength=size)
         return cls(parts | {"starts": np.concatenate([[0], counts.cumsum()])})
 
+    def unshared(self) -> "Links":
+        """The same saved edges, so that what is added to one is not added to the other."""
+        return Links(self._stored | {"starts": self._starts})
+
     def __len__(self) -> int:
         return len(self._stored["other"]) + self._added_count
 

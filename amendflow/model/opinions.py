@@ -58,7 +58,7 @@ class OpinionStore(NodeStore):
     shrinkage: float = 0.0
     count_scale: float = 0.0
     typical: Floats | None = None
-    """`[classes, width]`: the mean row of each class. Without it, as in the published methods, newcomers are nothing."""
+    """`[classes, width]`: the mean row of each class. Without it, as published, newcomers are nothing."""
     belief_gain: float = 0.0
     """A row starts with its node's label vector, or the belief in it, times this."""
     taught: int = 0

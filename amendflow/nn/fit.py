@@ -10,15 +10,16 @@ from torch.optim.adamw import adamw
 
 from amendflow.arrays import Nodes
 from amendflow.errors import DivergedError
+from amendflow.model.card import Curve as Curve
 from amendflow.nn.machine import mixed_precision
 from amendflow.observer import Observer
 
-Curve = list[dict[str, float]]
-"""The metrics of each epoch."""
 Losses = dict[str, Tensor]
 """Named loss terms; `total` is the one that is minimised."""
 
 WARM_UP = 0.15
+MIN_LEAD = 0.01
+"""An epoch that leads the last by less log loss than this was lucky, and its weights had not settled."""
 
 
 @dataclass(frozen=True)

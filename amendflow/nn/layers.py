@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from amendflow.arrays import Csr
+from amendflow.arrays import Array, Csr, Floats
 from amendflow.nn.tensors import Rows, product
 
 
@@ -82,6 +82,33 @@ class AxisLinear(FeatureLinear):
 
     def matrix(self) -> Tensor:
         return self.weight + self.axes @ self.axis_weight
+
+
+class RampLinear(nn.Module):
+    """A linear layer on the ramps of facts, given in 255 steps. Each fact also acts as a whole, by its normal score.
+
+    That second path lets a few rows teach a fact's trend. Both add up to one matrix, so serving costs no more.
+    """
+
+    source: Tensor
+    rise: Tensor
+    gain: Tensor
+    mean: Tensor
+
+    def __init__(self, source: Array, rise: Floats, gain: Floats, mean: Floats, out_channels: int) -> None:
+        super().__init__()
+        for name, values in {"source": source, "rise": rise[:, None], "gain": gain[:, None], "mean": mean}.items():
+            self.register_buffer(name, torch.tensor(values))
+        bound = len(source) ** -0.5
+        self.weight = nn.Parameter(torch.empty(len(source), out_channels).uniform_(-bound, bound))
+        self.trend = nn.Parameter(torch.empty(int(source.max()) + 1, out_channels).uniform_(-bound, bound))
+
+    def matrix(self) -> Tensor:
+        """The layer is (ramps − mean)·matrix."""
+        return torch.addcmul(self.weight, self.rise, self.trend.index_select(0, self.source)) * self.gain
+
+    def forward(self, steps: Tensor) -> Tensor:
+        return torch.add(-self.mean, steps, alpha=1 / 255) @ self.matrix()
 
 
 class TokenLinear(nn.Module):

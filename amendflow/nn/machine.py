@@ -10,7 +10,7 @@ import psutil
 import torch
 from threadpoolctl import ThreadpoolController
 
-from amendflow.config import TeacherSettings
+from amendflow.config import TrainingSettings
 from amendflow.errors import AmendError, InputError, option
 
 THREADS_FROM = 100_000
@@ -73,7 +73,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 
 @contextmanager
-def reproducible(settings: TeacherSettings, stage: int, nodes: int) -> Iterator[np.random.Generator]:
+def reproducible(settings: TrainingSettings, stage: int, nodes: int) -> Iterator[np.random.Generator]:
     """Seed torch for one stage and yield that stage's NumPy generator. A GPU that fills up is an `AmendError`."""
     rng = np.random.default_rng([settings.seed, stage])
     device = pick_device(settings.device)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from amendflow.serving.predictor import Predictor
-from amendflow.tables.cells import as_text
 
 _EXAMPLE_NEIGHBORS = 2
 
@@ -11,15 +10,15 @@ _EXAMPLE_NEIGHBORS = 2
 def answer_for(predictor: Predictor, features: Any, neighbors: Any, node_id: Any) -> tuple[dict[str, Any], int]:
     """One node's answer as JSON values, and how many of its neighbours are unknown."""
     found = predictor.predict_one(features, neighbors, node_id=node_id)
-    probabilities, names = found.probabilities, set(map(as_text, neighbors or ()))
-    known = len(names & predictor._index.keys())
-    answer = {"prediction": found.label, "confidence": probabilities[found.label], "probabilities": probabilities}
-    return answer | {"known_neighbors": known}, len(names) - known
+    return found.as_dict(), found.unknown_neighbors
 
 
 def example_node(predictor: Predictor) -> dict[str, Any]:
     """A request that the model answers, with neighbours that it knows."""
-    return {"features": predictor.example(), "neighbors": predictor.bundle.node_ids()[:_EXAMPLE_NEIGHBORS]}
+    return {
+        "features": predictor.example(),
+        "neighbors": predictor.bundle.ids.names(range(min(_EXAMPLE_NEIGHBORS, predictor.bundle.ids.size))),
+    }
 
 
 def describe(predictor: Predictor) -> dict[str, Any]:

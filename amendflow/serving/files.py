@@ -16,11 +16,11 @@ from amendflow.serving.frames import Coverage, NodeRows, answer_frame, id_array,
 from amendflow.serving.predictor import Predictor
 from amendflow.tables.edges import EdgeTable
 from amendflow.tables.ends import places
-from amendflow.tables.sheet import Sheet
-from amendflow.targets.decision import Answers
 from amendflow.tables.files import header_with, read_chunks
 from amendflow.tables.format import FileFormat
 from amendflow.tables.output import output_format, write_table, written_columns
+from amendflow.tables.sheet import Sheet
+from amendflow.targets.decision import Answers
 
 CHUNK = 200_000
 _AFTER_PREDICTION = re.compile(r"confidence|low|high|probability_.*|reason_\d+", re.DOTALL)

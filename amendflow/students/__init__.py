@@ -14,6 +14,8 @@ METHODS = {
     "vqgraph": "amendflow.students.vqgraph:VqGraph",
     "mlp": "amendflow.students.mlp:Mlp",
 }
+BASELINES = ("glnn", "nosmog", "vqgraph", "mlp")
+"""These stay as they were published."""
 
 
 def method_class(name: str) -> "type[Method]":

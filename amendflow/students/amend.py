@@ -4,20 +4,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from torch import Tensor
 
 from amendflow.arrays import Floats
-from amendflow.model.context import NodeTable
+from amendflow.graph.graph import Role
+from amendflow.model.opinions import NodeTable
 from amendflow.nn.batching import in_order, sample
 from amendflow.nn.fit import Losses
 from amendflow.nn.losses.acka import acka_loss
-from amendflow.nn.losses.logits import kl_loss, mix, soft_task_loss, task_loss
+from amendflow.nn.losses.logits import mix, soft_task_loss
 from amendflow.nn.losses.similarity import rad_loss
 from amendflow.nn.propagation import homophily, relative_degree
 from amendflow.nn.tensors import to_device
 from amendflow.students.base import Batch, Method
 from amendflow.students.student import Student
+from amendflow.targets.classes import Classes
 
 BELIEF_TEMPERATURE = 2.0
 # How loud each part of a row is, and the weights of the loss without context.
@@ -25,14 +26,22 @@ BELIEF_GAIN = 3.0
 EMBEDDING_LENGTH = 4.0
 ALONE_WEIGHT = 3.0
 SHRINKAGE = 1.0
+LABEL_WEIGHT = 0.3
+"""Of L_task beside a blend of teachers, which has drawn from the labels all but their noise."""
 
 
 class Amend(Method):
-    """L = L_task + β·L_ACKA + γ·(L_pred + L_mix). With context, one more term for the same nodes without it."""
+    """L = L_task + β·L_ACKA + γ·(L_pred + L_mix). On opinions, one more term for the same nodes without them."""
 
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
         self.needs_edges = self.config.beta > 0 and self.config.alignment == "acka"
+        lessons = self.teacher_outputs.lessons
+        self._label_weight = LABEL_WEIGHT if lessons and lessons.real < len(lessons.nodes) else 1.0
+
+    @property
+    def belief_gain(self) -> float:
+        return BELIEF_GAIN * self.config.context
 
     def rows(self, view: int) -> Floats:
         """A node's class, as its training label or the teacher's belief; its embedding, degree and walk row.
@@ -44,11 +53,11 @@ class Amend(Method):
             return positions
         logits, embeddings = self.teacher_outputs.logits[view], self.teacher_outputs.embeddings[view]
         degree, (centre, scale) = relative_degree(self.data.views[view].adj), self._embedding_scale
-        classes = np.arange(logits.shape[1])
-        rows = np.empty((len(logits), len(classes) + len(centre) + 1 + positions.shape[1]), np.float32)
+        trained = self.data.roles == Role.TRAIN
+        rows = np.empty((len(logits), logits.shape[1] + len(centre) + 1 + positions.shape[1]), np.float32)
         for nodes in in_order(np.arange(len(rows)), 1 << 14):
-            y = self.data.train_y[nodes, None]
-            beliefs = np.where(y >= 0, y == classes, softmax(logits[nodes] / BELIEF_TEMPERATURE, axis=1))
+            labels = self.data.label_vectors(nodes, trained)
+            beliefs = np.where(np.isnan(labels), self.data.target.mean(logits[nodes] / BELIEF_TEMPERATURE), labels)
             rows[nodes] = np.hstack(
                 [BELIEF_GAIN * beliefs, (embeddings[nodes] - centre) * scale, degree[nodes], positions[nodes]]
             )
@@ -73,8 +82,8 @@ class Amend(Method):
         projected = student.features(batch.x)
         z = student.embed(projected, batch.context)
         teacher, logits = self.teacher_logits(batch), student.classify(z)
-        terms = {"task": task_loss(logits, batch.y), "pred": self._mimic(teacher, logits)}
-        total = terms["task"] + config.gamma * terms["pred"]
+        terms = {"task": self.loss.labels(logits, batch.y), "pred": self._mimic(teacher, logits)}
+        total = self._label_weight * terms["task"] + config.gamma * terms["pred"]
         if config.mixup:
             lam = self.rng.beta(config.mixup_alpha, config.mixup_alpha)
             permutation = to_device(self.rng.permutation(len(z)), self.device)
@@ -85,7 +94,7 @@ class Amend(Method):
             aligned = rad_loss(target, z) if batch.edges is None else acka_loss(target, z.float(), batch.edges)
             terms[config.alignment] = aligned
             total = total + config.beta * aligned
-        if config.context:
+        if config.context and not self.teacher_outputs.lessons:
             terms["no_edges"] = self._without_edges(student.classify(student.embed(projected, None)), teacher, batch)
             total = total + terms["no_edges"]
         return {"total": total, **terms}
@@ -95,15 +104,17 @@ class Amend(Method):
         assert batch.context is not None
         neighbors = soft_task_loss(logits, batch.context[:, : logits.shape[1]]) * self._neighbor_weight
         return ALONE_WEIGHT * (
-            task_loss(logits, batch.y) + neighbors + self.config.gamma * self._mimic(teacher, logits)
+            self.loss.labels(logits, batch.y) + neighbors + self.config.gamma * self._mimic(teacher, logits)
         )
 
     @cached_property
     def _neighbor_weight(self) -> float:
         """Borrowed labels are blurred, so they count for less the more real ones there are."""
+        if not isinstance(self.data.target, Classes):
+            return 0.0
         train = sample(self.data.train)
         agreement = homophily(self.data.views[0].adj[train][:, train], self.data.train_y[train])
         return agreement**2 * min(2000 / len(self.data.train), 1) / BELIEF_GAIN
 
     def _mimic(self, teacher: Tensor, student: Tensor) -> Tensor:
-        return kl_loss(teacher, student, self.config.tau, self.config.standardize)
+        return self.loss.mimic(teacher, student, self.config.tau, self.config.standardize)

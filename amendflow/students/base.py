@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from amendflow.arrays import Csr, Floats, Nodes
 from amendflow.config import Config
-from amendflow.model.context import NodeTable
+from amendflow.model.opinions import NodeTable
 from amendflow.nn.batching import Edges
 from amendflow.nn.fit import Losses
+from amendflow.nn.losses.tasks import losses_for
 from amendflow.nn.tensors import resident, take
 from amendflow.preparation.prepared import Prepared
 from amendflow.students.student import Student
@@ -22,9 +23,10 @@ from amendflow.teachers.outputs import TeacherOutputs
 @dataclass(frozen=True)
 class Batch:
     nodes: Nodes
+    """For a student on facts, rows of the teacher's lessons."""
     x: Tensor | Csr
     y: Tensor
-    """-1 for a node that is not a training node."""
+    """As `Method.loss.labels` takes them: marked as missing for a node that is not a training node."""
     context: Tensor | None
     edges: Edges | None
     """Present if the method `needs_edges`."""
@@ -34,6 +36,8 @@ class Method(nn.Module, ABC):
     """A student's loss. Parameters of its own are trained with the student and then thrown away."""
 
     needs_teacher: ClassVar[bool] = True
+    own_rows: ClassVar[bool] = False
+    """Whether a node that has a row takes that for its context, in place of its neighbours' mean."""
     needs_edges = False
 
     def __init__(
@@ -46,8 +50,11 @@ class Method(nn.Module, ABC):
     ) -> None:
         super().__init__()
         self.config, self.data, self.teacher_outputs, self.rng, self.device = config, data, teacher_outputs, rng, device
-        self._logits = resident(torch.from_numpy(teacher_outputs.logits[0]), device)
-        self._embeddings = resident(torch.from_numpy(teacher_outputs.embeddings[0]), device)
+        self.loss = losses_for(data.target)
+        logits, embeddings = teacher_outputs.logits[0], teacher_outputs.embeddings[0]
+        if lessons := teacher_outputs.lessons:
+            logits, embeddings = lessons.logits, embeddings[lessons.nodes] if embeddings.any() else lessons.logits
+        self._logits, self._embeddings = (resident(torch.from_numpy(part), device) for part in (logits, embeddings))
 
     @abstractmethod
     def forward(self, student: Student, batch: Batch) -> Losses:
@@ -61,9 +68,10 @@ class Method(nn.Module, ABC):
         """The `rows`, and how a context comes from them; by default as a plain mean over known neighbours."""
         return NodeTable(self.rows(view), self.data.views[view].known.astype(np.float32))
 
-    def known_context(self, table: NodeTable, from_neighbors: Floats) -> Floats:
-        """The context of the table's own nodes; by default what a new node with their edges would get."""
-        return from_neighbors
+    @property
+    def belief_gain(self) -> float:
+        """If `rows` start with a node's label vector times a gain, that gain. Then newcomers get rows too."""
+        return 0.0
 
     def teacher_logits(self, batch: Batch) -> Tensor:
         return take(self._logits, batch.nodes).to(self.device, non_blocking=True)

@@ -1,7 +1,6 @@
 """The floor: an MLP on the labels alone, with no teacher and no edges."""
 
 from amendflow.nn.fit import Losses
-from amendflow.nn.losses.logits import task_loss
 from amendflow.students.base import Batch, Method
 from amendflow.students.student import Student
 
@@ -10,5 +9,5 @@ class Mlp(Method):
     needs_teacher = False
 
     def forward(self, student: Student, batch: Batch) -> Losses:
-        task = task_loss(student(batch.x, None), batch.y)
+        task = self.loss.labels(student(batch.x, None), batch.y)
         return {"total": task, "task": task}

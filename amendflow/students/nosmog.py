@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 
 from amendflow.arrays import Floats
-from amendflow.model.context import NodeTable
 from amendflow.nn.deepwalk import deepwalk
 from amendflow.nn.fit import Losses
-from amendflow.nn.losses.logits import kl_loss
 from amendflow.nn.losses.similarity import rad_loss
 from amendflow.nn.propagation import neighbor_mean
 from amendflow.students.base import Batch, Method
@@ -26,6 +24,8 @@ ATTACKED = 64
 
 
 class Nosmog(Method):
+    own_rows = True
+
     @cached_property
     def _positions(self) -> Tensor:
         return deepwalk(self.data.views[0].adj, POSITIONS, self.rng)
@@ -38,13 +38,10 @@ class Nosmog(Method):
         adj = self.data.views[view].adj[:, seen]
         return np.where(seen[:, None], self._positions, neighbor_mean(adj, self._positions[seen]))
 
-    def known_context(self, table: NodeTable, from_neighbors: Floats) -> Floats:
-        return np.pad(table.rows, ((0, 0), (0, 1)))
-
     def forward(self, student: Student, batch: Batch) -> Losses:
         teacher, projected = self.teacher_logits(batch), student.features(batch.x)
         z = student.embed(projected, batch.context)
-        pred = kl_loss(teacher, student.classify(z))
+        pred = self.loss.mimic(teacher, student.classify(z))
         similarity = rad_loss(self.teacher_embeddings(batch), z)
         target, projected = teacher[:ATTACKED], projected[:ATTACKED]
         context = None if batch.context is None else batch.context[:ATTACKED]
@@ -52,7 +49,7 @@ class Nosmog(Method):
 
         def perturbed_loss(base: Tensor, shift: Tensor) -> Tensor:
             # (x + δ)W = xW + δW, so sparse features can stay sparse.
-            return kl_loss(target, student.classify(student.embed(base + shift @ weight, context)))
+            return self.loss.mimic(target, student.classify(student.embed(base + shift @ weight, context)))
 
         shift = projected.new_empty(len(projected), len(weight)).float().uniform_(-EPSILON, EPSILON)
         for _ in range(STEPS):

@@ -5,20 +5,25 @@ from torch import Tensor, nn
 from amendflow.arrays import Csr
 from amendflow.config import Config
 from amendflow.model.network import Network
-from amendflow.nn.layers import Dropout, FeatureLinear
+from amendflow.nn.layers import Dropout, FeatureLinear, RampLinear
 
 
 class Student(nn.Module):
     """Features and context are projected to the hidden width and added, as in the paper's X + X_pe."""
 
-    def __init__(self, features: FeatureLinear, context_channels: int, out_channels: int, config: Config) -> None:
+    def __init__(
+        self,
+        features: FeatureLinear,
+        context: nn.Linear | RampLinear,
+        out_channels: int,
+        dropout: float,
+        config: Config,
+    ) -> None:
         super().__init__()
-        self.features = features
-        self.context = nn.Linear(context_channels, config.hidden, bias=False)
+        self.features, self.context = features, context
         self.hidden = nn.ModuleList(nn.Linear(config.hidden, config.hidden) for _ in range(config.layers - 1))
         self.head = nn.Linear(config.hidden, out_channels)
-        self.dropout = Dropout(config.dropout)
-        nn.init.normal_(self.context.weight, std=0.5)
+        self.dropout = Dropout(dropout)
 
     def embed(self, projected: Tensor, context: Tensor | None) -> Tensor:
         """The last hidden layer, from the output of `features`; `None` stands for a node without edges."""
@@ -37,12 +42,14 @@ class Student(nn.Module):
     def network(self) -> Network:
         """The same function in NumPy."""
         matrix = self.features.matrix()
-        weights = [
-            matrix,
-            self.context.weight.T,
-            *(layer.weight.T for layer in [*self.hidden, self.head]),
-        ]
-        biases = [self.features.offset(matrix), *(layer.bias for layer in [*self.hidden, self.head])]
+        offset = self.features.offset(matrix)
+        if isinstance(self.context, RampLinear):
+            of_context = self.context.matrix()
+            offset = offset - self.context.mean @ of_context
+        else:
+            of_context = self.context.weight.T
+        weights = [matrix, of_context, *(layer.weight.T for layer in [*self.hidden, self.head])]
+        biases = [offset, *(layer.bias for layer in [*self.hidden, self.head])]
         first, context, *later = (weight.detach().cpu().numpy().copy(order="C") for weight in weights)
         bias, *later_biases = (value.detach().cpu().numpy().copy() for value in biases)
         return Network(first, context, bias, tuple(zip(later, later_biases, strict=True)))

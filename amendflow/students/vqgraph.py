@@ -22,7 +22,7 @@ class VqGraph(Method):
 
     def forward(self, student: Student, batch: Batch) -> Losses:
         z = student.embed(student.features(batch.x), None)
-        pred = kl_loss(self.teacher_logits(batch), student.classify(z))
+        pred = self.loss.mimic(self.teacher_logits(batch), student.classify(z))
         codes = kl_loss(
             code_similarity(self.teacher_embeddings(batch), self._codes),
             code_similarity(self.to_code_space(z), self._codes),

@@ -85,6 +85,14 @@ class Target(BaseModel, ABC):
     def logits(self, mean: Floats) -> Floats:
         """The inverse of `mean`."""
 
+    def usual_logits(self) -> Floats:
+        """`[width]`: the outputs of a model that knows nothing but the training labels."""
+        return self.logits(np.array([self.shares or (0.0,)], np.float32))[0]  # type: ignore[no-any-return]
+
+    def from_teacher(self, given: Floats) -> Floats:
+        """What the user's own teacher says, as logits."""
+        return given
+
     @abstractmethod
     def tree_jobs(self, y: Array) -> list[TreeJob]:
         """The boosters whose predictions, side by side, go to `from_trees`."""

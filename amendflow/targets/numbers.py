@@ -80,6 +80,9 @@ class Numbers(Target):
     def logits(self, mean: Floats) -> Floats:
         return mean.astype(np.float32)
 
+    def from_teacher(self, given: Floats) -> Floats:
+        return self.vectors(given[:, 0])
+
     def tree_jobs(self, y: Array) -> list[TreeJob]:
         return [({"objective": "l2"}, self.vectors(y)[:, 0])]
 

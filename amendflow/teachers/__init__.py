@@ -1,4 +1,4 @@
-"""Teachers and the student. A new teacher is one file here and one line in `TEACHERS`."""
+"""Teachers. A new graph network is one file here and one line in `TEACHERS`."""
 
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,15 @@ TEACHERS = {
     "gat": "amendflow.teachers.message_passing:GAT",
     "sage": "amendflow.teachers.message_passing:SAGE",
 }
+FACT_TEACHERS = {"trees": ("trees",), "blend": ("trees", "network")}
+"""The teachers that read neighbour facts, with their members."""
+OWN = "own"
+"""The user's own teacher, whose logits come with the graph."""
+
+
+def teacher_names() -> list[str]:
+    """All that the setting `teacher` may be."""
+    return ["auto", *TEACHERS, *FACT_TEACHERS, OWN]
 
 
 def teacher_class(name: str) -> "type[Teacher]":

@@ -21,10 +21,13 @@ def combine(members: Sequence[TeacherOutputs], data: Prepared) -> TeacherOutputs
     def joined(view: int, nodes: Nodes | slice) -> Floats:
         return np.hstack([member.embeddings[view][nodes] for member in members], dtype=np.float32)
 
-    width = members[0].embeddings[0].shape[1]
-    z = joined(0, sample(data.views[0].nodes))
-    scale = np.repeat(1 / np.sqrt(z.var(axis=0).reshape(-1, width).mean(axis=1) + 1e-12), width)
-    axes = (scale[:, None] * np.linalg.eigh(np.cov((z * scale).T))[1][:, -min(width, AXES) :]).astype(np.float32)
+    widths = [member.embeddings[0].shape[1] for member in members]
+    z, width = joined(0, sample(data.views[0].nodes)), max(widths)
+    variances = np.array([part.mean() for part in np.split(z.var(axis=0), np.cumsum(widths)[:-1])])
+    scale = np.repeat(1 / np.sqrt(variances + 1e-12), widths)
+    axes = (scale[:, None] * np.linalg.eigh(np.atleast_2d(np.cov((z * scale).T)))[1][:, -min(width, AXES) :]).astype(
+        np.float32
+    )
     embeddings = [(joined(view, slice(None)) @ axes).astype(np.float16) for view in views]
 
     weights = {f"{i}.{name}": value for i, member in enumerate(members) for name, value in member.weights.items()}

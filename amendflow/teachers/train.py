@@ -12,42 +12,40 @@ from amendflow.graph.graph import Role
 from amendflow.nn.batching import EdgeFinder, in_order
 from amendflow.nn.fit import Curve, Losses, Schedule, decay_for, fit
 from amendflow.nn.layers import Dropout
-from amendflow.nn.losses.logits import task_loss
+from amendflow.nn.losses.tasks import losses_for
 from amendflow.nn.machine import check_memory, pick_device, reproducible
 from amendflow.nn.tensors import take, to_device
 from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared
-from amendflow.students import method_class
-from amendflow.targets.metrics import epoch_scores
-from amendflow.teachers import teacher_class
+from amendflow.targets.base import Target
+from amendflow.teachers import FACT_TEACHERS, OWN, teacher_class
 from amendflow.teachers.codebook import Codebook
 from amendflow.teachers.ensemble import combine
 from amendflow.teachers.inputs import Features, Inputs
 from amendflow.teachers.multi_scope import Scopes
-from amendflow.teachers.outputs import TeacherOutputs
-
-_FLOAT16 = float(np.finfo(np.float16).max)
+from amendflow.teachers.outputs import Choices, TeacherOutputs, as_float16
 
 
 class Classifier(nn.Module):
     """A teacher with its optional scope term and codebook, and its linear head."""
 
-    def __init__(self, name: str, features: Features, classes: int) -> None:
+    def __init__(self, name: str, features: Features, target: Target) -> None:
         super().__init__()
         settings, width = features.settings, features.settings.teacher_hidden
         self.teacher = teacher_class(name)(features)
         self.scopes = Scopes(features) if settings.teacher_scope and name != "gt" else None
         self.codebook = Codebook(settings.codebook, width, features.narrow.shape[1] + 1) if settings.codebook else None
-        self.head = nn.Sequential(Dropout(settings.teacher_dropout), nn.Linear(width, classes))
+        self.head = nn.Sequential(Dropout(settings.teacher_dropout), nn.Linear(width, target.width))
+        self._loss = losses_for(target).labels
 
     def losses(self, inputs: Inputs, nodes: Nodes, y: Tensor, edges: EdgeFinder | None) -> Losses:
         z = self.teacher(inputs, nodes)
         if self.scopes:
             z = z + self.scopes(inputs, nodes)
         if not (self.codebook and edges):
-            return {"total": task_loss(self.head(z), y)}
+            return {"total": self._loss(self.head(z), y)}
         quantised = self.codebook(z)
-        terms = {"task": task_loss(self.head(quantised), y)}
+        terms = {"task": self._loss(self.head(quantised), y)}
         terms |= self.codebook.losses(z, quantised, inputs.tokens(nodes)[:, 0], edges(nodes))
         return {"total": torch.stack(list(terms.values())).sum(), **terms}
 
@@ -61,32 +59,53 @@ class Classifier(nn.Module):
         return z.cpu().numpy(), logits.cpu().numpy()
 
 
+def _settings(config: Config) -> TeacherSettings:
+    """The teacher sees no setting that is missing from its cache key."""
+    return TeacherSettings(**config.part(TeacherSettings))
+
+
 def features_of(data: Prepared, config: Config) -> Features:
-    # The teacher sees no setting that is missing from its cache key.
-    settings, seen = TeacherSettings(**config.part(TeacherSettings)), data.views[0]
+    settings, seen = _settings(config), data.views[0]
     return Features(
         data.x, data.graph.keys, seen.nodes, seen.adj, len(data.train), settings, pick_device(settings.device)
     )
 
 
-def train_teacher(data: Prepared, config: Config, observer: Observer = SILENT) -> TeacherOutputs:
-    if not method_class(config.method).needs_teacher:
-        return TeacherOutputs.none()
+def train_teacher(
+    data: Prepared, config: Config, observer: Observer = SILENT, earlier: Choices | None = None
+) -> TeacherOutputs:
+    """The teacher or the ensemble of a settled `config`. A refit passes the `earlier` teacher's choices."""
     check_memory(_memory_needed(data, config))
+    names = config.ensemble or (config.teacher,)
     with reproducible(config, 1, data.graph.size) as rng:
-        if not config.ensemble:
-            return _teach_one(config.teacher, data, config, rng, observer)
-        members = [
-            _teach_one(name, data, config, rng, Renamed(observer, f"{place}-{name}"))
-            for place, name in enumerate(config.ensemble, 1)
+        found = [
+            _teach_one(name, data, config, rng, Renamed(observer, f"{place}-{name}") if config.ensemble else observer)
+            for place, name in enumerate(names, 1)
+            if name not in FACT_TEACHERS
         ]
-        return combine(members, data)
+        others = None if not found else combine(found, data) if config.ensemble else found[0]
+        members = [member for name in names for member in FACT_TEACHERS.get(name, ())]
+        if others and not members and config.neighbors != "facts":
+            return others
+        from amendflow.teachers.blend import blend  # LightGBM is slow to import.
+
+        return blend(data, _settings(config), members, others, rng, observer, earlier)
+
+
+def train_trees(data: Prepared, config: Config) -> tuple[Floats, ...]:
+    """`TeacherOutputs.trees`, for comparison with a student whose teacher has none."""
+    from amendflow.teachers.blend import Blend
+
+    with reproducible(config, 1, data.graph.size) as rng:
+        rival = Blend(data, _settings(config), rng, None)
+        rival.add_trees()
+        return rival.held_out_logits("trees")
 
 
 def _memory_needed(data: Prepared, config: Config) -> float:
     """About the peak of a whole run, in bytes: the graph and its views, then what is kept for each node."""
     graph, views = data.graph, len(data.views)
-    classes, width = len(graph.classes), config.teacher_hidden
+    classes, width = data.target.width, config.teacher_hidden
     outputs = views * (4 * classes + 2 * width + 4 * config.positions) * (len(config.ensemble) + 1)
     tokens = 4 * 4 * min(data.encoder.width, config.token_width)
     contexts = 3 * 4 * (classes + width + config.positions)
@@ -97,9 +116,12 @@ def _memory_needed(data: Prepared, config: Config) -> float:
 def _teach_one(
     name: str, data: Prepared, config: Config, rng: np.random.Generator, observer: Observer
 ) -> TeacherOutputs:
+    if name == OWN:
+        assert data.graph.teacher_logits is not None
+        return TeacherOutputs.of_logits((data.target.from_teacher(data.graph.teacher_logits),) * len(data.views))
     seen, features = data.views[0], features_of(data, config)
     inputs = Inputs(features, seen.adj, seen.nodes)
-    model = Classifier(name, features, len(data.graph.classes)).to(features.device)
+    model = Classifier(name, features, data.target).to(features.device)
     curve = _train(model, data, inputs, rng, observer)
 
     def spread(values: Floats, dtype: type) -> Floats:
@@ -112,7 +134,7 @@ def _teach_one(
         if view is not seen:
             inputs = Inputs(features, view.adj, view.nodes)
         z, view_logits = model.infer(inputs)
-        embeddings.append(spread(z.clip(-_FLOAT16, _FLOAT16, out=z), np.float16))
+        embeddings.append(spread(as_float16(z), np.float16))
         logits.append(spread(view_logits, np.float32))
         walk_rows.append(inputs.walk_rows.numpy() * view.known[:, None])
         del z, view_logits
@@ -135,7 +157,7 @@ def _train(model: Classifier, data: Prepared, inputs: Inputs, rng: np.random.Gen
         batches=lambda: teacher.batches(inputs, data.train, rng),
         losses=lambda nodes: model.losses(inputs, nodes, take(y, nodes), edges),
         validate=lambda: (
-            epoch_scores(model.infer(validation)[1], data.graph.y[data.validation], metric)
+            data.target.epoch_scores(model.infer(validation)[1], data.graph.y[data.validation], metric)
             if len(data.validation)
             else {}
         ),

@@ -23,7 +23,7 @@ def report(
     from amendflow_flows.models import open_identified
 
     bundle, identity = open_identified(model)
-    output = output or Path(f"report-{Path(bundle.card['name']).name}-{identity[:8]}.html")
+    output = output or Path(f"report-{Path(bundle.card.name).name}-{identity[:8]}.html")
     check_output(output, "a report", is_our_page)
     with Display() as display:
         from amendflow.report.model_report import write_report

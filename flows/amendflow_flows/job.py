@@ -8,9 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from amendflow.config import NAMED_SPLITS, Config, resolve
 from amendflow.data.source import Source
-from amendflow.errors import InputError, unknown
-from amendflow.students import METHODS
-from amendflow.teachers import TEACHERS
+from amendflow.defaults import check_names
+from amendflow.errors import InputError
 from amendflow.validation import validated
 
 
@@ -43,10 +42,7 @@ class Job(BaseModel):
     def _usable(self) -> Self:
         check_name(self.name)
         config = self.configs()[-1]
-        if config.method not in METHODS:
-            raise unknown("method", config.method, METHODS)
-        for teacher in {config.teacher, *config.ensemble} - TEACHERS.keys():
-            raise unknown("teacher", teacher, TEACHERS)
+        check_names(config)
         if self.trials and config.method != "amend":
             raise InputError(f"A study tunes AMEND's β, γ, k and α; the method {config.method} has no use for them.")
         return self

@@ -6,6 +6,7 @@ from typing import Any
 
 from amendflow.arrays import Array
 from amendflow.model.bundle import Bundle
+from amendflow.model.card import Card
 
 Epochs = list[tuple[str, int, dict[str, float]]]
 """The stage, epoch and metrics of each epoch."""
@@ -35,7 +36,7 @@ class Outcome:
     kept: int | None = None
     """The epoch whose weights the student kept, if it finished."""
     failure: str | None = None
-    card: dict[str, Any] = field(default_factory=dict)
+    card: Card | None = None
     extras: dict[str, Any] = field(default_factory=dict)
     bundle: Bundle | None = None
     """The model to ship."""

@@ -54,7 +54,7 @@ def load_task(source: Source, split: str) -> Handle[Graph]:
     listener = current_session().listener
     graph, columns = source.load(listener)
     graph = with_split_file(graph, split)
-    summary = f"{graph.name}: {graph.size:,} nodes, {graph.adj.nnz // 2:,} edges, {len(graph.classes)} classes"
+    summary = f"{graph.name}: {graph.size:,} nodes, {graph.adj.nnz // 2:,} edges, {graph.target.describe()}"
     listener.read(summary, columns)
     return Handle(graph, graph.fingerprint)
 
@@ -66,8 +66,8 @@ def run_flow(job: Job) -> Finished:
     loading = time.perf_counter() - start
     with fanout(current_session(), job.cluster) as cells:
         orders = [
-            RunRequest(Training(graph.value, config), job.name, f"{run_name(config)}, {_now()}", "run")
-            for config in job.configs()
+            RunRequest(training, job.name, f"{run_name(training.config)}, {_now()}", "run")
+            for training in (Training(graph.value, config) for config in job.configs())
         ]
         finished = score_all(cells, graph, orders, "seeds")
     finished.runs[0]["seconds"]["load"] = loading
@@ -80,8 +80,9 @@ def score_all(cells: Fanout, graph: Handle[Graph], orders: list[RunRequest], wha
 
     def done(place: int, run_id: str, outcome: Outcome) -> None:
         seed = orders[place].cell.config.seed
-        runs[place] = {"run_id": run_id, "seed": seed, **outcome.card.get("test", {}), "seconds": outcome.seconds}
-        runs[place] |= {"validation": outcome.card.get("validation"), "cached": outcome.cached}
+        test, validation = (outcome.card.test, outcome.card.validation) if outcome.card else ({}, None)
+        runs[place] = {"run_id": run_id, "seed": seed, **test, "seconds": outcome.seconds}
+        runs[place] |= {"validation": validation, "cached": outcome.cached}
         failures.extend([outcome.failure] if outcome.failure else [])
         metrics.append(outcome.metric)
         current_session().listener.advance(what, len(runs), len(orders), {})

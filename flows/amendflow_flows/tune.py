@@ -11,6 +11,7 @@ from amendflow.errors import AmendError, InputError
 from amendflow.evaluation.names import MODELS
 from amendflow.files import atomic
 from amendflow.graph.graph import Graph
+from amendflow.observer import SILENT
 from amendflow_flows.cache import code_version, content_key
 from amendflow_flows.fanout import Fanout, RunRequest, fanout
 from amendflow_flows.job import Job
@@ -19,14 +20,14 @@ from amendflow_flows.run import Finished, load_task, score_all, tracked_flow, tu
 from amendflow_flows.session import Session, current_session
 from amendflow_flows.study import SPACE, Pruner, Study
 from amendflow_flows.study_plots import draw_study
-from amendflow_flows.tasks import Handle, Training, prepare_task
+from amendflow_flows.tasks import Handle, Training, pipeline_of
 from amendflow_flows.tracking.recorder import Recorder, final_scores, write_config
 
 MAX_FAILURES = 12
 """A study gives up when this many trials in a row have failed."""
 
 
-@tracked_flow(name="amend-tune", flow_run_name="{job.name}")
+@tracked_flow(name="amend-tune")
 def tune_flow(job: Job) -> Finished:
     session, config = current_session(), job.config
     fixed = set(TUNED) & job.settings.keys()
@@ -56,7 +57,7 @@ def tune_flow(job: Job) -> Finished:
 
 
 def _search(session: Session, job: Job, study: Study, graph: Handle[Graph], cells: Fanout, parent: str) -> None:
-    metric = prepare_task(graph, job.config).value.metric(job.config.metric)
+    metric = pipeline_of(Training(graph.value, job.config), SILENT)[0].data.metric(job.config.metric)
     session.listener.advance("trials", study.done, max(job.trials, study.done), {})
     failures: list[str] = []
 
@@ -65,7 +66,9 @@ def _search(session: Session, job: Job, study: Study, graph: Handle[Graph], cell
         orders = []
         for number, params in zip(numbers, proposals, strict=True):
             config = job.config.replace(**params)
-            cell = Training(graph.value, config, "validate", Pruner(study.earlier(number), metric))
+            cell = Training(
+                graph.value, config, "validate", Pruner(study.earlier(number), metric), name=f"trial {number}"
+            )
             orders.append(RunRequest(cell, job.name, f"trial {number:02} {tuned_values(config)}", "trial", parent))
 
         def done(place: int, run_id: str, outcome: Outcome) -> None:
@@ -116,7 +119,7 @@ def _conclude(
         draw_study(study, finished.metric, artifacts)
     scores = {model: found for model, found in finished.runs[0].items() if model in MODELS}
     parent.log(
-        {"objective": study.best.values[0], "trials": study.done} | final_scores({"test": scores}),
+        {"objective": study.best.values[0], "trials": study.done} | final_scores(test=scores),
         tags={"best_run": finished.runs[0]["run_id"], "best": tuned_values(best), "metric": finished.metric},
     )
     finished.study = {

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from amendflow import probes
 from amendflow.config import Config
 from amendflow.data.source import Source
 from amendflow.errors import AmendError, DivergedError
-from amendflow.evaluation import probes
 from amendflow.files import atomic
 from amendflow.graph.graph import Graph
 from amendflow.report.page import Table
@@ -88,7 +88,11 @@ def _fill(cells: Fanout, graph: Graph, entries: list[Entry], parent: str, summar
     def done(place: int, run_id: str, outcome: Outcome) -> None:
         if outcome.failure:
             raise DivergedError(f"{orders[place].name}: {outcome.failure}")
-        results[missing[place]] = result = {"run_id": run_id, "test": outcome.card["test"], **outcome.extras}
+        results[missing[place]] = result = {
+            "run_id": run_id,
+            "test": outcome.card and outcome.card.test,
+            **outcome.extras,
+        }
         with atomic(folder / f"{missing[place]}.json") as scratch:
             scratch.write_text(json.dumps(result))
         session.listener.advance(f"{graph.name} cells", len(results), len(wanted), {})

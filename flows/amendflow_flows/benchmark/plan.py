@@ -77,7 +77,7 @@ class Entry:
     variant: Any
     configs: list[Config]
     probe: str | None = None
-    """The name of a function in `amendflow.evaluation.probes`."""
+    """The name of a function in `amendflow.probes`."""
     results: list[dict[str, Any]] = field(default_factory=list)
     """One for each config, once it is known."""
 

@@ -21,6 +21,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from amendflow.config import Config
 from amendflow.errors import AmendError
 from amendflow.graph.graph import Graph
+from amendflow.model.card import Scores
 from amendflow_flows.cache import code_version
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.session import Session
@@ -159,7 +160,7 @@ class Recorder:
         self._flushed = time.monotonic()
         for stage, step, metrics in outcome.epochs:
             self.advance(stage, step, 0, metrics)
-        scores = final_scores(outcome.card)
+        scores = final_scores(test=outcome.card.test, validation=outcome.card.validation) if outcome.card else {}
         finals = {f"seconds/{stage}": seconds for stage, seconds in outcome.seconds.items()}
         if (objective := outcome.objective()) is not None:
             finals["objective"] = objective
@@ -191,11 +192,11 @@ class Recorder:
             (folder / "teacher/weights.safetensors").write_bytes(save(outcome.teacher_weights))
 
 
-def final_scores(card: Mapping[str, Any]) -> dict[str, float]:
+def final_scores(**parts: Scores) -> dict[str, float]:
     return {
         f"{part}/{model}/{metric}": value
-        for part in ("test", "validation")
-        for model, scores in card.get(part, {}).items()
+        for part, models in parts.items()
+        for model, scores in models.items()
         for metric, value in scores.items()
     }
 

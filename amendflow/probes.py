@@ -9,16 +9,14 @@ import torch
 from torch import Tensor
 
 from amendflow.arrays import Floats, Matrix, Nodes
-from amendflow.config import Config
 from amendflow.evaluation.timing import latencies
 from amendflow.graph.graph import Role
-from amendflow.model.bundle import Bundle
 from amendflow.nn.machine import reproducible
-from amendflow.preparation.prepared import Prepared
+from amendflow.pipeline import Pipeline
 from amendflow.serving.predictor import Predictor
-from amendflow.students.train import TrainedStudent
+from amendflow.students.train import embed
+from amendflow.teachers import TEACHERS
 from amendflow.teachers.inputs import Features, Inputs
-from amendflow.teachers.outputs import TeacherOutputs
 from amendflow.teachers.train import Classifier, features_of
 
 _SCATTERED = 1000
@@ -26,16 +24,16 @@ _MAPPED = 150
 _TIMED = 40
 
 
-def embeddings(
-    data: Prepared, teacher_outputs: TeacherOutputs, student: TrainedStudent, bundle: Bundle
-) -> dict[str, Any]:
+def embeddings(pipeline: Pipeline) -> dict[str, Any]:
     """On test nodes: t-SNE of the student's embeddings, and how its geometry follows its teacher's."""
     from sklearn.manifold import TSNE
     from sklearn.metrics import silhouette_score
 
-    nodes = np.random.default_rng(0).permutation(data.labelled(Role.TEST))[:_SCATTERED]
+    data, teacher_outputs, inputs = pipeline.data, pipeline.teacher, pipeline.student.inputs
+    places = np.random.default_rng(0).permutation(len(data.held_out(Role.TEST)))[:_SCATTERED]
+    nodes = data.held_out(Role.TEST)[places]
     y = data.graph.y[nodes]
-    z = student.embed(nodes, student.contexts.as_served(Role.TEST, nodes)).cpu().numpy()
+    z = embed(inputs, nodes, inputs.held_out(Role.TEST)[places]).cpu().numpy()
     points = TSNE(perplexity=min(30, (len(z) - 1) / 3), random_state=0).fit_transform(z)
     found = {"points": points.round(2).tolist(), "classes": y.tolist(), "silhouette": float(silhouette_score(z, y))}
     if teacher_outputs.exists:
@@ -55,9 +53,10 @@ def correlation_map(teacher: Floats, student: Floats) -> Floats:
     return np.asarray(np.nan_to_num(np.corrcoef(*profiles)[: len(teacher), len(teacher) :]))
 
 
-def latency(data: Prepared, teacher_outputs: TeacherOutputs, student: TrainedStudent, bundle: Bundle) -> dict[str, Any]:
+def latency(pipeline: Pipeline) -> dict[str, Any]:
     """The median seconds that the student and the teacher take to classify one test node, on one CPU thread."""
-    graph, predictor = data.graph, Predictor(bundle)
+    data, teacher_outputs, graph = pipeline.data, pipeline.teacher, pipeline.graph
+    predictor = Predictor(pipeline.scored)
     nodes = data.labelled(Role.TEST)[:_TIMED]
     x: Matrix = graph.features[nodes]
     cases = [
@@ -65,11 +64,11 @@ def latency(data: Prepared, teacher_outputs: TeacherOutputs, student: TrainedStu
         for row, node in zip(x.toarray() if sp.issparse(x) else x, nodes, strict=True)
     ]
     found = {"student": float(np.median(latencies(lambda case: predictor.predict_one(*case), cases, rounds=20)))}
-    config = Config(**bundle.card["config"] | {"device": "cpu", "threads": 1})
-    if teacher_outputs.exists and not config.ensemble:
+    config = pipeline.config.replace(device="cpu", threads=1)
+    if teacher_outputs.exists and config.teacher in TEACHERS and not (config.ensemble or teacher_outputs.lessons):
         with reproducible(config, 1, graph.size):
             whole = Inputs(features_of(data, config), graph.adj, np.arange(graph.size))
-            model = Classifier(config.teacher, whole.features, len(graph.classes)).eval()
+            model = Classifier(config.teacher, whole.features, data.target).eval()
             model.load_state_dict({name: torch.tensor(value) for name, value in teacher_outputs.weights.items()})
             signals: dict[int, Tensor] = {}
             seconds = latencies(

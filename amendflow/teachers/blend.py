@@ -1,0 +1,195 @@
+"""Teaching on neighbour facts: choose the facts, fit each member on them, and blend the members."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from amendflow.arrays import Array, Floats, Nodes
+from amendflow.config import TeacherSettings
+from amendflow.graph.graph import Role
+from amendflow.nn.fit import Curve
+from amendflow.observer import Observer, Renamed
+from amendflow.preparation.candidates import candidates
+from amendflow.preparation.examples import (
+    FactEncoding,
+    draw_examples,
+    fact_store,
+    labels_before,
+    served_facts,
+)
+from amendflow.preparation.prepared import Prepared
+from amendflow.teachers.fact_network import FactNetwork
+from amendflow.teachers.outputs import Choices, Lessons, TeacherOutputs
+from amendflow.teachers.trees import Trees, gains, tree_settings
+
+FACTS, FACTS_PER_LABEL, MAX_FACTS = 48, 6, 128
+"""How many facts are kept by default. Each further label or class needs a few of its own."""
+LOUDNESS = 0.35
+"""A fact's inputs are scaled by its gain to this power."""
+MADE_UP, SWAPPED = 2.0, 0.25
+"""For each real row the student gets that many made-up ones, in which this share of the facts is another row's."""
+MORE_ROUNDS = 1.2
+"""A refit has more rows, which bear more trees."""
+_NODES_TO_RANK, _NODES_TO_FIT = 16_000, 200_000
+_MIN_MADE_UP, _MAX_MADE_UP = 10_000, 150_000
+_BLEND_STEPS = 4
+
+Member = Callable[[Floats, Nodes], Floats]
+"""From rows of facts and their nodes to expected label vectors."""
+
+
+class Blend:
+    """Chooses its facts when it is made. Members are added one by one."""
+
+    def __init__(
+        self, data: Prepared, settings: TeacherSettings, rng: np.random.Generator, earlier: Choices | None
+    ) -> None:
+        """Where no validation nodes are left, the `earlier` choices stand."""
+        self._data, self._settings, self._rng, self._earlier = data, settings, rng, earlier
+        target, every = data.target, candidates(data, settings.hops)
+        examples = draw_examples(data, every, self._some(data.train, _NODES_TO_RANK), rng)
+        gain = gains(target, examples.facts, data.graph.y[examples.nodes], rng)
+        count = settings.facts or min(FACTS + FACTS_PER_LABEL * (len(target.told) - 1), MAX_FACTS)
+        ranked = np.argsort(-gain, kind="stable")[: min(count, np.count_nonzero(gain))]
+        # Trees cannot split a few dozen rows, and a network can still learn from them.
+        ranked = ranked if len(ranked) > 1 else np.arange(min(count, len(gain)))
+        kept = np.append(0, ranked[ranked > 0])
+        self.recipe = every.keep(kept.tolist())
+        self._examples = replace(examples, facts=examples.facts.take(kept, 1))
+        if len(data.train) > _NODES_TO_RANK:
+            self._examples = draw_examples(data, self.recipe, self._some(data.train, _NODES_TO_FIT), rng)
+        loudness = (
+            np.maximum(gain[kept] / gain.max(), 1e-3) ** LOUDNESS
+            if len(ranked) > 1 and gain.any()
+            else np.ones(len(kept))
+        )
+        self._encoding = FactEncoding.fit(self._examples.facts, loudness)
+        self._served = {role: served_facts(data, self.recipe, role) for role in (Role.VALID, Role.TEST) if not earlier}
+        self._members: dict[str, list[Member]] = {}
+        self._weights: dict[str, Array] = {}
+        self._rounds: list[list[int]] = []
+        self._curve: Curve = []
+
+    def _some(self, nodes: Nodes, most: int) -> Nodes:
+        return nodes if len(nodes) <= most else np.sort(self._rng.choice(nodes, most, replace=False))
+
+    def add_trees(self) -> None:
+        data, examples, valid, rounds = self._data, self._examples, None, None
+        if self._earlier:
+            rounds = [round(MORE_ROUNDS * count) for count in self._earlier.rounds[len(self._rounds)]]
+        else:
+            valid = self._served[Role.VALID], data.graph.y[data.validation]
+        train = examples.facts, data.graph.y[examples.nodes]
+        trees = Trees.fit(data.target, train, valid, rounds, tree_settings(self._settings, self._rng))
+        self._rounds.append(trees.rounds)
+        self._add("trees", trees.mean, trees.weights())
+
+    def add_network(self, observer: Observer) -> None:
+        inputs, earlier = self._encoding.inputs(self._examples.facts), len(self._members.get("network", ()))
+        network = FactNetwork(self._data, self._encoding, inputs, self._settings)
+        observer = Renamed(observer, f"{earlier + 1}-network") if earlier else observer
+        self._curve += network.learn(self._examples, inputs, self._served.get(Role.VALID), self._rng, observer)
+        self._add("network", network.mean, {name: value.cpu().numpy() for name, value in network.state_dict().items()})
+
+    def _add(self, kind: str, member: Member, weights: dict[str, Array]) -> None:
+        members = self._members.setdefault(kind, [])
+        self._weights |= {f"{kind}{len(members)}.{name}": values for name, values in weights.items()}
+        members.append(member)
+
+    def _means(self, facts: Floats, nodes: Nodes, view: int, others: TeacherOutputs | None) -> dict[str, Floats]:
+        """What each kind of member says. `others` are teachers that read the graph itself."""
+        means = {
+            kind: np.mean([one(facts, nodes) for one in members], axis=0) for kind, members in self._members.items()
+        }
+        return means | ({"graph": self._data.target.mean(others.logits[view][nodes])} if others else {})
+
+    def _mixed(self, means: dict[str, Floats], shares: dict[str, float]) -> Floats:
+        weights = np.array([shares[kind] for kind in means], np.float32)
+        return self._data.target.logits(np.average(list(means.values()), axis=0, weights=weights))
+
+    def _shares(self, means: dict[str, Floats]) -> dict[str, float]:
+        """Each kind starts with one vote, and further votes go where they lower the validation loss most."""
+        data, votes = self._data, dict.fromkeys(means, 1.0)
+        for _ in range(_BLEND_STEPS * (len(means) - 1)):
+            options = [votes | {kind: votes[kind] + 1} for kind in means]
+            votes = min(options, key=lambda v: data.target.loss(self._mixed(means, v), data.graph.y[data.validation]))
+        return {kind: count / sum(votes.values()) for kind, count in votes.items()}
+
+    def held_out_logits(self, kind: str) -> tuple[Floats, ...]:
+        """By view, what one kind of member says of the held-out nodes."""
+        data, found = self._data, self._by_view()
+        for role, facts in self._served.items():
+            nodes = data.held_out(role)
+            mean = np.mean([member(facts, nodes) for member in self._members[kind]], axis=0)
+            found[data.arrival(role)][nodes] = data.target.logits(mean)
+        return found
+
+    def _by_view(self) -> tuple[Floats, ...]:
+        return tuple(np.zeros((self._data.graph.size, self._data.target.width), np.float32) for _ in self._data.views)
+
+    def outputs(self, others: TeacherOutputs | None) -> TeacherOutputs:
+        """The blend of the members and of `others`."""
+        data, logits, lessons = self._data, self._by_view(), None
+        means = {
+            role: self._means(facts, data.held_out(role), data.arrival(role), others)
+            for role, facts in self._served.items()
+        }
+        shares = self._earlier.shares if self._earlier else self._shares(means[Role.VALID])
+        if self._settings.neighbors == "facts":
+            for role, found in means.items():
+                logits[data.arrival(role)][data.held_out(role)] = self._mixed(found, shares)
+            lessons = self._lessons(shares, others)
+        else:
+            # These go into neighbours' contexts, where no validation label may.
+            for role, (place, view) in zip((Role.TRAIN, Role.VALID, Role.TEST), enumerate(data.views), strict=False):
+                store = fact_store(data, self.recipe, role, labels_before(data, Role.TRAIN))
+                facts = store.neighborhoods(data.batch(view.nodes)).values
+                logits[place][view.nodes] = self._mixed(self._means(facts, view.nodes, place, others), shares)
+        plain = others or TeacherOutputs.of_logits(logits)
+        return replace(
+            plain,
+            logits=logits,
+            weights=self._weights | {f"graph.{name}": values for name, values in plain.weights.items()},
+            curve=plain.curve + self._curve,
+            lessons=lessons,
+            choices=Choices(rounds=self._rounds, shares=shares),
+            trees=self.held_out_logits("trees") if "trees" in self._members else (),
+        )
+
+    def _lessons(self, shares: dict[str, float], others: TeacherOutputs | None) -> Lessons:
+        data, rng, examples = self._data, self._rng, self._examples
+        nodes, facts = examples.nodes, examples.facts
+        # Nodes of other kinds, such as devices, are not predicted, and a teacher has learnt nothing about them.
+        if not self._members and len(unlabelled := np.setdiff1d(data.views[0].nodes, data.train)):
+            more = draw_examples(data, self.recipe, self._some(unlabelled, _NODES_TO_FIT), rng)
+            nodes, facts = np.append(nodes, more.nodes), np.vstack([facts, more.facts])
+        logits, real = self._mixed(self._means(facts, nodes, 0, others), shares), len(nodes)
+        if self._members:
+            count = int(np.clip(MADE_UP * real, _MIN_MADE_UP, _MAX_MADE_UP))
+            base, donors = rng.integers(real, size=(2, count))
+            made = np.where(rng.random((count, facts.shape[1]), np.float32) < SWAPPED, facts[donors], facts[base])
+            logits = np.vstack([logits, self._mixed(self._means(made, nodes[base], 0, None), shares)])
+            nodes, facts = np.append(nodes, nodes[base]), np.vstack([facts, made])
+        valid = self._served.get(Role.VALID, facts[:0])
+        inputs, valid = self._encoding.inputs(facts), self._encoding.inputs(valid)
+        return Lessons(self.recipe, self._encoding, nodes, inputs, logits, valid, examples.plain, real)
+
+
+def blend(
+    data: Prepared,
+    settings: TeacherSettings,
+    members: Sequence[str],
+    others: TeacherOutputs | None,
+    rng: np.random.Generator,
+    observer: Observer,
+    earlier: Choices | None,
+) -> TeacherOutputs:
+    """Fit the `members`, each `trees` or `network`, and blend them with `others`."""
+    teacher = Blend(data, settings, rng, earlier)
+    for member in members:
+        if member == "trees":
+            teacher.add_trees()
+        else:
+            teacher.add_network(observer)
+    return teacher.outputs(others)
