@@ -10,10 +10,9 @@ from amendflow.arrays import Array, Floats, Nodes
 from amendflow.evaluation.drift import drift
 from amendflow.graph.graph import Graph, Role
 from amendflow.model.bundle import Bundle
-from amendflow.serving.batch import classify, id_array
+from amendflow.serving.frames import id_array
 from amendflow.tables.columns import column_key
 from amendflow.tables.edges import places
-from amendflow.targets.metrics import score
 
 MIN_NODES = 30
 MAX_NODES = 50_000

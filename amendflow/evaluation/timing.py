@@ -35,5 +35,6 @@ def typical_latencies(predictor: Predictor) -> Floats:
         features[column.name] = " ".join(tokens[: entries if column.kind == "text" else 1])
     picks = rng.integers(bundle.ids.size, size=(300, max(1, round(2 * sizes.edges / sizes.nodes))))
     return latencies(
-        lambda neighbors: predictor.predict_one(features, neighbors), [bundle.ids.names(row) for row in picks.tolist()]
+        lambda neighbors: predictor.predict_one(features, neighbors),
+        [list(map(bundle.ids.name, row)) for row in picks.tolist()],
     )

@@ -120,7 +120,9 @@ class Bundle(Model):
             clock=model.clock,
             latest=-np.inf if model.latest is None else model.latest,
         )
-        waiting = {name: [(*e[:3], tuple(e[3]), e[4]) for e in edges] for name, edges in ids["waiting"].items()}
+        waiting = {
+            name: [(e[0], e[1], e[2], tuple(e[3]), e[4]) for e in edges] for name, edges in ids["waiting"].items()
+        }
         return cls(
             Network.restore(weights), store, model.target, model.with_edges, model.without_edges,
             Encoder.restore(model.layout, weights), model.id_column, model.label_column,

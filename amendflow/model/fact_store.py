@@ -279,7 +279,8 @@ class _Survey:
         """`[facts, nodes]` for the nodes from `first` on, whose shared columns are `own`."""
         out = np.full((len(self._recipe.facts), len(own)), np.nan, np.float32)
         for group, by_signal in self._plan.items():
-            (relation, band), chosen = self._recipe.groups[group], np.s_[:]
+            relation, band = self._recipe.groups[group]
+            chosen: Array | slice = np.s_[:]
             if relation >= 0:
                 chosen = np.flatnonzero(halves.relation == relation)
             elif band >= 0 and halves.weights is not None:

@@ -83,7 +83,7 @@ class Recipe:
     @cached_property
     def signals(self) -> tuple[list[tuple[Signal, int]], list[tuple[Signal, int]]]:
         """The distinct signals that depend on the neighbour alone, and those that depend on the edge."""
-        found = sorted({(fact.signal, fact.which) for fact in self.facts if fact.signal != "own"} | {("edge", 0)})
+        found = sorted({(fact.signal, fact.which) for fact in (*self.facts, Fact("edge")) if fact.signal != "own"})
         return [key for key in found if key[0] not in EDGE_SIGNALS], [key for key in found if key[0] in EDGE_SIGNALS]
 
     def shared(self, x: Matrix) -> Floats:

@@ -57,7 +57,7 @@ class HalfEdges:
 
     def pairs(self) -> Array:
         """One number for each owner and other."""
-        return (self.owner.astype(np.uint64) << np.uint64(32)) | self.other.astype(np.uint64)
+        return np.asarray((self.owner.astype(np.uint64) << np.uint64(32)) | self.other.astype(np.uint64))
 
     def keys(self) -> Array:
         """A number that two halves share only if they are alike in everything."""

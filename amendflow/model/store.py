@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -149,7 +150,7 @@ class NodeStore(ABC):
         none = batch.nodes[:0]
         edges = Edges.plain(none, none, len(self.layout.weights)) if batch.edges is None else batch.edges
         new_times = self.new_times(batch)
-        halves = HalfEdges.of(edges, self.layout, self.clock and (lambda at: self.with_new("times", new_times, at)))
+        halves = HalfEdges.of(edges, self.layout, partial(self.with_new, "times", new_times) if self.clock else None)
         among = np.flatnonzero(np.maximum(halves.owner, halves.other) < self.size)
         if not len(among):
             return halves

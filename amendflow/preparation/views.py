@@ -32,6 +32,7 @@ class View:
         graph = self.graph
         if graph.clock and graph.times is not None:
             halves = self.links.around(np.arange(graph.size))
+            assert halves.time is not None
             own = graph.times[halves.owner]
             halves = halves[(halves.time <= own + graph.clock.score_after) & (graph.times[halves.other] <= own)]
             return sp.csr_array((np.ones(len(halves), bool), (halves.owner, halves.other)), graph.adj.shape)

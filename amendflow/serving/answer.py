@@ -17,7 +17,7 @@ def example_node(predictor: Predictor) -> dict[str, Any]:
     """A request that the model answers, with neighbours that it knows."""
     return {
         "features": predictor.example(),
-        "neighbors": predictor.bundle.ids.names(range(min(_EXAMPLE_NEIGHBORS, predictor.bundle.ids.size))),
+        "neighbors": list(map(predictor.bundle.ids.name, range(_EXAMPLE_NEIGHBORS))),
     }
 
 

@@ -87,7 +87,7 @@ class Names(ManyIds):
         return self._names[int(place)].as_py()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names.to_pylist())
+        return iter(list[str](self._names.to_pylist()))
 
     def rows_in(self, ids: IdIndex) -> Array:
         return places(self._names, id_array(ids)).astype(int)
