@@ -1,6 +1,7 @@
 """A graph from a PyTorch Geometric `HeteroData`, in which one kind of node has labels."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from amendflow.data.stores import (
     ends_of,
     features_of,
     roles_of,
+    stand_ins,
     times_of,
 )
 from amendflow.errors import InputError
@@ -54,7 +56,7 @@ def from_hetero(data: Any, options: TableOptions) -> tuple[Graph, Reading]:
     graph = nodes.graph("graph", clock_for(nodes.time_column, options) if nodes.time_column else None)
     further = Sheet(frame, _NAME, first_row=0)
     graph, reading = with_edges(graph, ends[0], ends[1], further, with_edge_time(options, further))
-    return graph, nodes.reading | passed | reading
+    return replace(graph, stand_ins=stand_ins(nodes.reading)), nodes.reading | passed | reading
 
 
 def _nodes(kind: str, store: Store, size: int | None, options: TableOptions) -> NodeTable:

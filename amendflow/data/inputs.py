@@ -1,19 +1,23 @@
 """Every form in which Python code can give a graph."""
 
+import warnings
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from amendflow.config import Config, resolve
 from amendflow.data.catalog import load_dataset
+from amendflow.data.cautions import cautions
 from amendflow.data.hetero import from_hetero
 from amendflow.data.labels import as_asked
 from amendflow.data.nx import NETWORKX_OPTIONS, from_networkx
+from amendflow.data.own_teacher import with_own_teacher
 from amendflow.data.pyg import PYG_OPTIONS, from_pyg
-from amendflow.data.source import Reading, TableOptions
+from amendflow.data.source import OWN_TEACHER, Reading, TableOptions, is_own_teacher
 from amendflow.data.stores import as_array
 from amendflow.data.tables import from_tables
 from amendflow.errors import InputError, option
@@ -29,6 +33,9 @@ def read_input(
     """The arguments of `distill` as a graph, how it was read, and the settings to train it with."""
     options = validated(TableOptions, {key: keywords[key] for key in TableOptions.model_fields if key in keywords})
     settings = {key: value for key, value in keywords.items() if key not in TableOptions.model_fields}
+    teacher = settings.get("teacher")
+    if is_own_teacher(teacher):
+        settings["teacher"] = OWN_TEACHER
     layers = config.model_dump(exclude_unset=True) if config else {}, options.implied_settings(), settings
     # A bad setting is refused before a large graph is read.
     if resolve(*layers).split.lower() != "column" and options.split_column:
@@ -38,7 +45,33 @@ def read_input(
     if config.split.lower() not in ("random", "time"):
         for share in sorted({"val_share", "test_share"} & settings.keys()):
             raise InputError(f"{option(share)} has no effect on a given split. Add {option('split', 'random')}.")
-    return graph, reading, options, config
+    if is_own_teacher(teacher):
+        graph, taught = with_own_teacher(graph, _teacher_outputs(teacher, data), options)
+        reading |= taught
+    elif config.teacher == OWN_TEACHER and graph.teacher_logits is None and config.method != "mlp":
+        raise InputError(f"Give your own teacher itself as {option('teacher')}: a module, an array or a table.")
+    found = cautions(graph, config)
+    for caution in found.values():
+        warnings.warn(caution, stacklevel=3)
+    return graph, reading | found, options, config
+
+
+def _teacher_outputs(teacher: Any, data: Any) -> Any:
+    if not isinstance(teacher, torch.nn.Module):
+        return as_array(teacher) if isinstance(teacher, torch.Tensor) else teacher
+    if not any(package == "torch_geometric" for package, _ in _types(data)):
+        raise InputError(
+            "A module as the teacher needs the PyG Data that it runs on. With any other graph, give its logits, "
+            "one row for each node, or a table of its predictions by id."
+        )
+    from amendflow.data.teacher_module import module_outputs
+
+    return module_outputs(teacher, data)
+
+
+def _types(data: Any) -> set[tuple[str, str]]:
+    """By name, so that nobody waits for a library that they do not use to be imported."""
+    return {(base.__module__.partition(".")[0], base.__name__) for base in type(data).__mro__}
 
 
 def own_split(graph: Graph) -> dict[str, str]:
@@ -50,8 +83,7 @@ def own_split(graph: Graph) -> dict[str, str]:
 
 def read_graph(data: Any, edges: Any, options: TableOptions, observer: Observer = SILENT) -> tuple[Graph, Reading]:
     """The graph, and what each of its columns or attributes was taken to be."""
-    # By name, so that nobody waits for a library that they do not use to be imported.
-    types = {(base.__module__.partition(".")[0], base.__name__) for base in type(data).__mro__}
+    types = _types(data)
     whole = isinstance(data, Graph) or any(package in ("networkx", "torch_geometric") for package, _ in types)
     if edges is not None:
         if whole:

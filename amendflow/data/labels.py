@@ -81,10 +81,8 @@ def _read_single_cells(sheet: Sheet, cells: Series, kept: Array, options: TableO
     if options.task == "regression" or (auto and numeric and are_amounts(numbers[codes])):
         if (bad := (strays | (np.abs(numbers) > LARGEST))[codes]).any():
             remedy = option("unlabelled", spellings[codes[bad.argmax()]][:80])
-            problem = (
-                "is not a finite number, which a label must be for regression. Correct it or, if it means no label,"
-            )
-            sheet.refuse(bad, cells, f"{problem} give {remedy}")
+            problem = "is not a finite number, which a label must be for regression"
+            sheet.refuse(bad, cells, f"{problem}. Correct it or, if it means no label, give {remedy}")
         return number_column(sheet, cells if kept.all() else cells.where(kept), options)
     y, classes = read_classes(sheet, cells, options.unlabelled)
     other = "regression" if numeric else "multilabel" if spellings.str.contains("[|;,]").any() else None
@@ -106,7 +104,7 @@ def set_labels(y: Array, target: LabelSets, other_task: str | None = None) -> La
 
 def number_column(sheet: Sheet, cells: Series, options: TableOptions) -> Labels:
     """Labels that are numbers."""
-    column, y = learn_numbers(sheet, cells, "number")
+    column, y = learn_numbers(sheet, cells, "number", feature=False)
     known = y[~np.isnan(y)]
     if not len(known) or known.min() == known.max():
         raise InputError(f"{label_place(sheet, cells)} has {'a single value' if len(known) else 'no labels'}.")

@@ -16,6 +16,7 @@ from amendflow.data.stores import (
     ends_of,
     features_of,
     roles_of,
+    stand_ins,
     times_of,
 )
 from amendflow.errors import InputError
@@ -45,7 +46,7 @@ def from_pyg(data: Any, options: TableOptions) -> tuple[Graph, Reading]:
     column, times = times_of(nodes, graph.size, "Data")
     options.check_clock(column is not None, "Give the Data a time for each node")
     clock = clock_for(column, options) if column else None
-    graph = replace(graph, roles=roles, times=times, clock=clock)
+    graph = replace(graph, roles=roles, stand_ins=stand_ins(masks), times=times, clock=clock)
     further = Sheet(edge_values(edges, ends.shape[1], "Data"), "Data", first_row=0)
     graph, reading = with_edges(graph, ends[0], ends[1], further, with_edge_time(options, further))
     said = {"y": labels.said} | masks | ({column.name: "time"} if column else {})

@@ -22,6 +22,13 @@ Reading = dict[str, str]
 
 ANY_GRAPH = frozenset({"task", "positive"})
 """The options that do not depend on how a graph is given."""
+OWN_TEACHER = "own"
+"""The setting `teacher` when the graph brings its teacher's outputs."""
+
+
+def is_own_teacher(teacher: Any) -> bool:
+    """Whether this is a file, a table, an array or a module, and not the name of a teacher to train."""
+    return bool(re.search(r"[./\\]", teacher)) if isinstance(teacher, str) else teacher is not None
 
 
 def _as_duration(value: Any) -> Any:
@@ -92,6 +99,8 @@ class Source(TableOptions):
     nodes: Path | tuple[Path, ...] | None = None
     """One file, or one for each kind of node."""
     edges: Path | None = None
+    teacher: Path | None = None
+    """The predictions of the user's own teacher."""
 
     @model_validator(mode="after")
     def _one_graph(self) -> Self:
@@ -108,6 +117,11 @@ class Source(TableOptions):
     def node_files(self) -> tuple[Path, ...]:
         """Empty for a built-in data set."""
         return (self.nodes,) if isinstance(self.nodes, Path) else self.nodes or ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that is read."""
+        return (*self.node_files, *filter(None, (self.edges, self.teacher)))
 
     @property
     def name(self) -> str:
@@ -131,6 +145,15 @@ class Source(TableOptions):
 
     def load(self, observer: Observer = SILENT) -> "tuple[Graph, Reading]":
         """Read the graph as it is now."""
+        graph, reading = self._graph(observer)
+        if not self.teacher:
+            return graph, reading
+        from amendflow.data.own_teacher import with_own_teacher
+
+        graph, taught = with_own_teacher(graph, self.teacher, self)
+        return graph, reading | taught
+
+    def _graph(self, observer: Observer) -> "tuple[Graph, Reading]":
         if not self.nodes:
             from amendflow.data.catalog import load_dataset
             from amendflow.data.labels import as_asked

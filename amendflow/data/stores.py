@@ -24,6 +24,7 @@ NODE_KEYS = frozenset({"x", "y", "num_nodes", "time", "node_time"}.union(*_MASKS
 EDGE_KEYS = frozenset({"edge_index", "time", *_EDGE_VALUES})
 _STAND_IN = 4
 """One in this many training nodes stands in for a mask that is missing."""
+_STOOD_IN = f"absent: one in {_STAND_IN} training nodes stands in"
 
 
 def as_array(value: Any) -> Array:
@@ -64,8 +65,13 @@ def roles_of(store: Store, labelled: Array, where: str) -> tuple[Array | None, R
         if part not in parts and not (roles == role).any():
             train = np.random.default_rng(role).permutation(np.flatnonzero(roles == Role.TRAIN))
             roles[train[::_STAND_IN]] = role
-            reading[_MASKS[part][0]] = f"absent: one in {_STAND_IN} training nodes stands in"
+            reading[_MASKS[part][0]] = _STOOD_IN
     return roles, reading
+
+
+def stand_ins(reading: Reading) -> tuple[str, ...]:
+    """The masks for which `roles_of` took training nodes."""
+    return tuple(name for name, use in reading.items() if use == _STOOD_IN)
 
 
 def times_of(store: Store, size: int, where: str, required: bool = True) -> tuple[Column | None, Array | None]:

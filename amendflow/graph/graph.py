@@ -50,6 +50,8 @@ class Graph:
     id_column: str = "id"
     roles: Array | None = None
     """The split that came with the data."""
+    stand_ins: tuple[str, ...] = ()
+    """The masks that the data lacked, and for which `roles` takes some of its training nodes."""
     dataset: str | None = None
     """The built-in data set that this is, if any."""
     split_file: str | None = None

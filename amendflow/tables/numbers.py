@@ -19,10 +19,13 @@ _NEAR_THOUSANDS = 100
 """A column that reaches this may pass 1,000 later; one that stays below has no use for a thousands separator."""
 
 
-def learn_numbers(sheet: Sheet, cells: Series, kind: Kind, as_asked: bool = False) -> tuple[Column, Floats]:
+def learn_numbers(
+    sheet: Sheet, cells: Series, kind: Kind, as_asked: bool = False, feature: bool = True
+) -> tuple[Column, Floats]:
     """How a training column is written, by its own cells, and its values.
 
     It may mix currencies, or per cents and bare numbers, only if it is read as numbers `as_asked`.
+    Only a `feature` could be read as another kind.
     """
     column = Column(name=str(cells.name).strip(), kind=kind)
     values, found, mark = _plain(sheet, cells), list[Numeral](), sheet.decimal
@@ -38,7 +41,7 @@ def learn_numbers(sheet: Sheet, cells: Series, kind: Kind, as_asked: bool = Fals
             percent=True if percents and max(map(abs, percents)) <= 1 and not as_asked else None,
         )
         other_kind = f" If the column holds codes, give {option('columns', {column.name: 'category'})}"
-        values = _values(sheet, cells, codes, found, column, mark, other_kind)
+        values = _values(sheet, cells, codes, found, column, mark, other_kind if feature else "")
     elif (values % 1 > 0).any():
         mark = "."
     mark = mark or ("." if (values % 1 > 0).any() else None)

@@ -87,7 +87,10 @@ def build_job(
     min_precision: Annotated[float | None, _train("Flag as many positives as this precision allows.")] = None,
     flag_share: Annotated[float | None, _train("Flag this share of the nodes as positive.")] = None,
     method: Annotated[str | None, _train("amend (default), glnn, nosmog, vqgraph or mlp.")] = None,
-    teacher: Annotated[str | None, _train("gt, trees, blend, nagphormer, gcn, gat or sage.")] = None,
+    teacher: Annotated[
+        str | None,
+        _train("gt, trees, blend, nagphormer, gcn, gat or sage; or a file of your own model's predictions by id."),
+    ] = None,
     preset: Annotated[str | None, _train("default, paper (as written) or best (slower).")] = None,
     beta: Annotated[float | None, _train("β, the weight of ACKA.")] = None,
     gamma: Annotated[float | None, _train("γ, the weight of the teacher's logits.")] = None,
@@ -105,7 +108,7 @@ def build_job(
     cluster: Address = None,
 ) -> "Job":
     from amendflow.config import read_settings
-    from amendflow.data.source import Source
+    from amendflow.data.source import OWN_TEACHER, Source, is_own_teacher
     from amendflow.validation import validated
     from amendflow_flows.job import Job
 
@@ -129,6 +132,12 @@ def build_job(
         refit=refit, min_precision=min_precision, flag_share=flag_share, device=device,
     )  # fmt: skip
     settings = (read_settings(config) if config else {}) | source.implied_settings() | parse_sets(sets) | flags
+    if is_own_teacher(settings.get("teacher")):
+        if not (predictions := Path(str(settings["teacher"])).absolute()).exists():
+            raise InputError(f"There is no file {predictions} of a teacher's predictions.")
+        source, settings["teacher"] = source.model_copy(update={"teacher": predictions}), OWN_TEACHER
+    elif str(settings.get("teacher")).lower() == OWN_TEACHER:
+        raise InputError("Name the file of your own teacher's predictions: --teacher FILE.")
     job = {"source": source, "settings": settings, "name": name or source.name, "seeds": seeds}
     return validated(Job, job | {"cluster": {"workers": workers, "address": cluster}}).anchored()
 

@@ -80,7 +80,7 @@ def test_each_kind_of_file_gives_the_table_that_was_saved(tmp_path, name):
     found, expected = read(tmp_path / name, **options), read(TABLE)
     assert (found.ids.tolist(), found.labels.target) == (expected.ids.tolist(), expected.labels.target)
     assert found.features.columns == expected.features.columns
-    np.testing.assert_equal((found.y, found.features.values), (expected.y, expected.features.values))
+    np.testing.assert_equal((found.labels.y, found.features.values), (expected.labels.y, expected.features.values))
     chunks = read_chunks(tmp_path / name, header_with("id", tmp_path), FileFormat(**options), 7)
     assert sum(parse_table(sheet, expected.features.columns).size for sheet in chunks) == len(TABLE)
 
