@@ -56,6 +56,8 @@ class TeacherSettings(TrainingSettings):
 
     teacher: str = "auto"
     ensemble: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    variants: tuple[dict[str, Any], ...] = ()
+    """Further teachers to average with this one, each given as the settings in which it differs."""
     hops: int = Field(3, ge=1, le=16)
     positions: int = Field(0, ge=0, le=512)
     token_width: Width = 128
@@ -75,6 +77,11 @@ class TeacherSettings(TrainingSettings):
     tree_leaves: int = Field(15, ge=2, le=1024)
     tree_min_rows: Count = 20
     tree_columns: Annotated[float, Field(gt=0, le=1)] = 0.3
+
+    def members(self) -> "list[TeacherSettings]":
+        """The settings of this teacher alone, then those of each of its `variants`."""
+        alone = self.model_dump(include=set(TeacherSettings.model_fields)) | {"variants": ()}
+        return [validated(TeacherSettings, alone | changes) for changes in ({}, *self.variants)]
 
 
 class StudentSettings(TrainingSettings):
@@ -148,7 +155,11 @@ class Config(DecisionSettings, StudentSettings, TeacherSettings, DataSettings):
             raise ValueError("Give only one of min_precision, flag_share and decision=likeliest")
         if self.val_share + self.test_share >= 1:
             raise ValueError("val_share and test_share leave no nodes to train on")
-        if self.method == "vqgraph" and (not self.codebook or self.ensemble):
+        if fixed := sorted({key for changes in self.variants for key in changes} & _SHARED_BY_VARIANTS):
+            raise ValueError(f"variants cannot differ in {', '.join(fixed)}")
+        if self.variants:
+            self.members()
+        if self.method == "vqgraph" and (not self.codebook or self.ensemble or self.variants):
             raise ValueError("vqgraph needs one teacher with a codebook: codebook above 0, and no ensemble")
         return self
 
@@ -169,6 +180,7 @@ class Config(DecisionSettings, StudentSettings, TeacherSettings, DataSettings):
         return validated(Config, settings | changes)
 
 
+_SHARED_BY_VARIANTS = {"teacher", "ensemble", "variants", "codebook", *TrainingSettings.model_fields}
 NAMED_SPLITS = ("random", "public", "column", "time")
 """Any other split is the path of a file."""
 TUNED = ("beta", "gamma", "hops", "mixup_alpha")

@@ -19,6 +19,8 @@ from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared, encode, prepare
 from amendflow.students import method_class
 from amendflow.students.train import TrainedStudent, train_student
+from amendflow.teachers import FACT_TEACHERS
+from amendflow.teachers.ensemble import combine
 from amendflow.teachers.outputs import Choices, TeacherOutputs
 from amendflow.teachers.train import train_teacher
 
@@ -66,7 +68,7 @@ class Pipeline:
     def _timed(self, stage: Stage[T]) -> T:
         start = time.perf_counter()
         result: T = self._perform(stage)
-        self.seconds[stage.name] = time.perf_counter() - start
+        self.seconds[stage.name] = self.seconds.get(stage.name, 0) + time.perf_counter() - start
         return result
 
     @cached_property
@@ -80,7 +82,22 @@ class Pipeline:
         data, config = self.data, self.config
         if not method_class(config.method).needs_teacher:
             return self._timed(Stage("teacher", TeacherOutputs.none, lambda _: "this method has none"))
-        run = partial(train_teacher, data, config, self._observer, self._earlier)
+        if (
+            not config.variants
+            or config.neighbors == "facts"
+            or FACT_TEACHERS.keys() & {config.teacher, *config.ensemble}
+        ):
+            return self._teach(config, self._observer)
+        # Each variant is a stage of its own, so that one that a study has trained comes from the cache.
+        observers = [
+            self._observer,
+            *(Renamed(self._observer, f"variant-{i + 1}") for i in range(len(config.variants))),
+        ]
+        configs = [config.replace(**member.model_dump()) for member in config.members()]
+        return combine(list(map(self._teach, configs, observers)), data)
+
+    def _teach(self, config: Config, observer: Observer) -> TeacherOutputs:
+        run = partial(train_teacher, self.data, config, observer, self._earlier)
         settings = config.part(DataSettings) | config.part(TeacherSettings)
         return self._timed(Stage("teacher", run, self._teacher_summary, settings, TeacherOutputs.restore))
 

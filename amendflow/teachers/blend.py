@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -74,20 +75,20 @@ class Blend:
     def _some(self, nodes: Nodes, most: int) -> Nodes:
         return nodes if len(nodes) <= most else np.sort(self._rng.choice(nodes, most, replace=False))
 
-    def add_trees(self) -> None:
+    def add_trees(self, settings: TeacherSettings) -> None:
         data, examples, valid, rounds = self._data, self._examples, None, None
         if self._earlier:
             rounds = [round(MORE_ROUNDS * count) for count in self._earlier.rounds[len(self._rounds)]]
         else:
             valid = self._served[Role.VALID], data.graph.y[data.validation]
         train = examples.facts, data.graph.y[examples.nodes]
-        trees = Trees.fit(data.target, train, valid, rounds, tree_settings(self._settings, self._rng))
+        trees = Trees.fit(data.target, train, valid, rounds, tree_settings(settings, self._rng))
         self._rounds.append(trees.rounds)
         self._add("trees", trees.mean, trees.weights())
 
-    def add_network(self, observer: Observer) -> None:
+    def add_network(self, settings: TeacherSettings, observer: Observer) -> None:
         inputs, earlier = self._encoding.inputs(self._examples.facts), len(self._members.get("network", ()))
-        network = FactNetwork(self._data, self._encoding, inputs, self._settings)
+        network = FactNetwork(self._data, self._encoding, inputs, settings)
         observer = Renamed(observer, f"{earlier + 1}-network") if earlier else observer
         self._curve += network.learn(self._examples, inputs, self._served.get(Role.VALID), self._rng, observer)
         self._add("network", network.mean, {name: value.cpu().numpy() for name, value in network.state_dict().items()})
@@ -185,11 +186,11 @@ def blend(
     observer: Observer,
     earlier: Choices | None,
 ) -> TeacherOutputs:
-    """Fit the `members`, each `trees` or `network`, and blend them with `others`."""
+    """Fit the `members`, each `trees` or `network`, and blend them with `others`. Variants share their facts."""
     teacher = Blend(data, settings, rng, earlier)
-    for member in members:
+    for variant, member in product(settings.members(), members):
         if member == "trees":
-            teacher.add_trees()
+            teacher.add_trees(variant)
         else:
-            teacher.add_network(observer)
+            teacher.add_network(variant, observer)
     return teacher.outputs(others)

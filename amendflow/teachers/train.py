@@ -98,7 +98,7 @@ def train_trees(data: Prepared, config: Config) -> tuple[Floats, ...]:
 
     with reproducible(config, 1, data.graph.size) as rng:
         rival = Blend(data, _settings(config), rng, None)
-        rival.add_trees()
+        rival.add_trees(config)
         return rival.held_out_logits("trees")
 
 
