@@ -1,6 +1,5 @@
-"""`amend run` and `amend tune`."""
+"""`amend run`, and what `amend tune` shares with it."""
 
-import shlex
 from statistics import mean, stdev
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,45 +20,15 @@ Promote = Annotated[
 @takes_job
 def run(job: "Job", promote: Promote = False, as_json: Json = False) -> None:
     """Train a teacher, distil it into an MLP and score both: one tracked run for each seed."""
-    finished = _train(job, promote)
+    finished = train_job(job, promote)
     if as_json:
         print_json({"runs": finished.runs, "promotion": finished.promotion})
         return
-    _show_scores(job, finished.runs)
-    _show_ending(finished)
+    show_scores(job, finished.runs)
+    show_ending(finished)
 
 
-@takes_job
-def tune(
-    job: "Job",
-    trials: Annotated[int, typer.Option(min=1, max=10_000, help="In all; the same command resumes the study.")] = 20,
-    promote: Promote = False,
-    as_json: Json = False,
-) -> None:
-    """Search β, γ, hops k and mixup α on validation nodes, then score the best setting."""
-    finished = _train(job.with_trials(trials), promote)
-    study = finished.study
-    if as_json:
-        print_json({"runs": finished.runs, **study, "promotion": finished.promotion})
-        return
-    rows = [
-        (
-            title,
-            *(f"{value:.3g}" for value in study[f"{title}_params"].values()),
-            f"{100 * study[f'{title}_validation']:.1f}",
-            _spread([run["student"].get(finished.metric) for run in runs]),
-        )
-        for title, runs in (("best", finished.runs), ("default", study["default_runs"]))
-        if runs
-    ]
-    title = f"After {study['trials']} trials: the student's {finished.metric.replace('_', ' ')} (%)"
-    show_table(title, ("setting", "β", "γ", "k", "α", "validation", "test"), rows)
-    _show_scores(job, finished.runs)
-    rerun = ["amend", "run", *job.source.flags(), "--config", study["config_file"], "--seeds", "10"]
-    _show_ending(finished, (shlex.join(rerun), "the best setting on more seeds"))
-
-
-def _train(job: "Job", promote: bool) -> "Finished":
+def train_job(job: "Job", promote: bool) -> "Finished":
     from amendflow_flows.session import open_session
 
     with Display() as display:
@@ -74,12 +43,12 @@ def _train(job: "Job", promote: bool) -> "Finished":
             return train(job, promote)
 
 
-def _show_scores(job: "Job", runs: list[dict[str, Any]]) -> None:
+def show_scores(job: "Job", runs: list[dict[str, Any]]) -> None:
     from amendflow.evaluation.names import METRICS, MODELS
 
     metrics = [metric for metric in METRICS if metric in runs[0]["student"]]
     rows = [
-        (title, *(_spread([run[model].get(metric) for run in runs]) for metric in metrics))
+        (title, *(spread([run[model].get(metric) for run in runs]) for metric in metrics))
         for model, title in MODELS.items()
         if model in runs[0]
     ]
@@ -88,7 +57,7 @@ def _show_scores(job: "Job", runs: list[dict[str, Any]]) -> None:
     show_table(f"Scores (%) on {nodes}{seeds}", ("model", *(METRICS[metric] for metric in metrics)), rows)
 
 
-def _show_ending(finished: "Finished", *more: tuple[str, str]) -> None:
+def show_ending(finished: "Finished", *more: tuple[str, str]) -> None:
     run_id = finished.runs[0]["run_id"]
     if finished.promotion:
         say(f"Run {run_id} was {finished.promotion}.")
@@ -100,6 +69,6 @@ def _show_ending(finished: "Finished", *more: tuple[str, str]) -> None:
     )
 
 
-def _spread(scores: list[float | None]) -> str:
+def spread(scores: list[float | None]) -> str:
     values = [100 * score for score in scores if score is not None]
     return "" if not values else f"{mean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
