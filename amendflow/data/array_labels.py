@@ -58,7 +58,7 @@ def _from_marks(y: Array, options: TableOptions, where: str) -> Labels:
         raise InputError(f"{where}: y is {list(y.shape)}, but a model predicts one number. Give one of its columns.")
     if options.unlabelled:
         raise InputError(f"{option('unlabelled')} has no effect on rows of marks, where NaN or -1 means no label.")
-    none = (np.isnan(y) | (y < 0)).all(axis=1)
+    none = np.asarray((np.isnan(y) | (y < 0)).all(axis=1))
     if (bad := ~none & ~np.isin(y, (0, 1)).all(axis=1)).any():
         raise InputError(
             f"{where}: y is {list(y.shape)}, so each row must be zeros and ones, or all NaN for no label; row "

@@ -63,7 +63,7 @@ def number_labels(
         names = names.iloc[np.argsort(names.str.casefold().to_numpy(), kind="stable")]
     class_of_spelling = pd.Index(names).get_indexer(keys)
     y = class_of_spelling[codes].astype(np.int64)
-    _check_repeats(len(names), int((y >= 0).sum()), where)
+    check_repeats(len(names), int((y >= 0).sum()), where)
     check_class_count(len(names), where)
     loose = names.str.casefold().str.rstrip(".,;")
     if loose.duplicated().any():
@@ -82,7 +82,8 @@ def _keys(written: Series) -> tuple[Array, Series]:
     return codes, pd.Series([label_key(spelling) for spelling in spellings.tolist()], dtype="str")
 
 
-def _check_repeats(classes: int, labelled: int, where: str) -> None:
+def check_repeats(classes: int, labelled: int, where: str) -> None:
+    """Refuse labels of which nearly every node has its own."""
     if mostly_distinct(classes, labelled):
         limit = f"; the limit is {MAX_CLASSES:,}" if classes > MAX_CLASSES else ""
         raise InputError(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from amendflow.arrays import Array, Label, Series
 from amendflow.data import leaks
-from amendflow.data.classes import label_place, number_labels, read_classes, unlabelled_rows
+from amendflow.data.classes import check_repeats, label_place, number_labels, read_classes, unlabelled_rows
 from amendflow.data.source import TableOptions
 from amendflow.data.tasks import MOSTLY_DISTINCT, SEPARATORS, are_amounts, as_numbers, set_separator
 from amendflow.errors import InputError, option
@@ -120,6 +120,7 @@ def _read_sets(sheet: Sheet, cells: Series, kept: Array, separator: str, options
     labelled = np.array([labels is not None for labels in sets])
     sizes = np.array([len(labels or ()) for labels in sets])
     every = pd.Series([label for labels in sets for label in labels or ()], dtype=object)
+    where = label_place(sheet, cells)
     rows, width = np.repeat(np.arange(len(sets)), sizes), int(sizes.max())
     if width > 2 and (sizes[labelled] == width).all() and are_marks(every.tolist()):
         marked = np.array(label_places((0, 1), every.tolist()), bool)
@@ -129,7 +130,8 @@ def _read_sets(sheet: Sheet, cells: Series, kept: Array, separator: str, options
         def refuse(bad: Array, problem: str) -> None:
             sheet.refuse(np.isin(np.arange(len(sets)), rows[bad]), cells, f"has a label that {problem}")
 
-        places, names = number_labels(every, np.ones(len(every), bool), label_place(sheet, cells), refuse)
+        places, names = number_labels(every, np.ones(len(every), bool), where, refuse)
+        check_repeats(int((np.bincount(places[places >= 0]) == 1).sum()), int(labelled.sum()), where)
         refuse(texts(every).str.contains(JOINER, regex=False).to_numpy(), f"holds {JOINER}, which joins labels.")
     y = np.zeros((len(sets), len(names)), np.float32)
     y[rows[places >= 0], places[places >= 0]], y[~labelled] = 1, np.nan

@@ -26,6 +26,8 @@ RARE = 5
 """A value that fewer nodes have cannot be learned as a class."""
 DENSE = 0.7
 """Codes take this share of the numbers in each quarter of their range, where counts thin out at the top."""
+THIN_TAIL = 0.25
+"""The share of rare values that counts have, however many nodes there are."""
 SEPARATORS = (JOINER, ";", ",")
 
 
@@ -51,7 +53,9 @@ def are_amounts(numbers: Array) -> bool:
     span = np.ptp(values) + 1
     if 0 <= values[0] <= 1 and np.histogram(values, 4)[0].min() >= DENSE * span / 4:
         return bool(len(values) > labelled / 2)
-    return bool(np.median(counts) < RARE or (len(values) > SOME_DOZENS and len(values) >= DENSE * span))
+    rare = (counts < RARE).mean()
+    thinning = rare >= THIN_TAIL and np.ptp(values[:FEW_VALUES]) < FEW_VALUES / DENSE
+    return bool(rare > 0.5 or (len(values) > SOME_DOZENS and (thinning or len(values) >= DENSE * span)))
 
 
 def as_numbers(spellings: Series) -> tuple[Array, Array]:

@@ -66,7 +66,8 @@ def _arguments(module: nn.Module, data: Any) -> tuple[list[Any], dict[str, Any]]
         return data[name] if name in data else None  # noqa: SIM401 - a Data has no `get`
 
     if isinstance(module, torch.jit.ScriptModule):
-        required = {part.name: not part.has_default_value() for part in module.forward.schema.arguments[1:]}
+        forward: Any = module.forward
+        required = {part.name: not part.has_default_value() for part in forward.schema.arguments[1:]}
     else:
         parts = inspect.signature(module.forward).parameters.values()
         required = {part.name: part.default is part.empty for part in parts if part.kind is not part.VAR_KEYWORD}

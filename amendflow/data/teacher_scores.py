@@ -72,7 +72,7 @@ def from_columns(values: Floats, graph: Graph, scale: Scale | None = None) -> Sc
 def from_one_column(values: Floats, place: int, graph: Graph, scale: Scale | None = None) -> Scores:
     """The score of the class at `place`, of two."""
     one = from_columns(values, graph, scale)
-    pair = np.hstack([-one.logits, one.logits]) / 2
+    pair: Floats = np.hstack([-one.logits, one.logits]) / 2
     if one.said == "probabilities":
         pair = graph.target.logits(np.hstack([1 - values, values]).clip(0, 1))
     return Scores(pair if place else pair[:, ::-1], f"{one.said} of {graph.classes[place]!r}")
