@@ -49,6 +49,7 @@ class Prediction:
         low: With `high`, a number's 90% interval.
         known_neighbors: How many of the node's neighbours the model knew.
         unknown_neighbors: How many of those given it did not know, and so passed over.
+        explanation: Its `Explanation`, if reasons were asked for; else `None`.
 
     Example:
         >>> answer = predictor.predict_one(row, ["u17", "u52", "stranger"])
@@ -56,10 +57,11 @@ class Prediction:
         (True, 2, 1)
     """
 
-    __slots__ = ("known_neighbors", "label", "unknown_neighbors")
+    __slots__ = ("__dict__", "known_neighbors", "label", "unknown_neighbors")
     label: Any
     known_neighbors: int
     unknown_neighbors: int
+    explanation: Any = None
 
     @property
     def probabilities(self) -> dict[Label, float]:
@@ -73,7 +75,8 @@ class Prediction:
 
     def as_dict(self) -> dict[str, Any]:
         """The answer as HTTP gives it."""
-        return {"prediction": self.label, **self._details(), "known_neighbors": self.known_neighbors}
+        answer = {"prediction": self.label, **self._details(), "known_neighbors": self.known_neighbors}
+        return answer | {"explanation": self.explanation.as_dict()} if self.explanation else answer
 
     def _details(self) -> dict[str, Any]:
         raise NotImplementedError
