@@ -37,7 +37,8 @@ def predict(
     nodes: Annotated[Path, typer.Option(help="The nodes to predict, known or new.", show_default=False)],
     output: Annotated[Path, typer.Option(help=_OUTPUT, show_default=False)],
     edges: Annotated[Path | None, typer.Option(help="Their edges. A known node needs none.")] = None,
-    probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each label.")] = False,
+    now: Annotated[bool, typer.Option("--now", help="With a time column, let every node see all edges.")] = False,
     separator: Separator = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -54,12 +55,20 @@ def predict(
         raise InputError("--json and the predictions cannot both go to standard output. Name a file with --output.")
     form = validated(FileFormat, given(separator=separator, encoding=encoding and encoding.lower(), decimal=decimal))
     bundle = open_model(model)
+    if now and not bundle.store.clock:
+        raise InputError("--now has no effect: the model was trained without --time-column. Leave it out.")
     with Display() as display:
-        rows = predict_file(bundle, nodes, edges, output, form=form, probabilities=probabilities, observer=display)
+        rows, coverage = predict_file(
+            bundle, nodes, edges, output, form=form, probabilities=probabilities, now=now, observer=display
+        )
     if as_json:
-        print_json({"rows": rows, "output": output})
-    else:
-        say(f"Wrote {rows:,} predictions to {output}", err if piped else out)
+        print_json({"rows": rows, "output": output} | coverage._asdict())
+        return
+    say(f"Wrote {rows:,} predictions to {output}", err if piped else out)
+    if coverage.edges_passed_over:
+        say(f"Passed over {coverage.edges_passed_over:,} of {coverage.edges:,} edges: an end is not a known node.", err)
+    if coverage.nodes_without_edges:
+        say(f"{coverage.nodes_without_edges:,} of {rows:,} nodes have no edges, so only their columns counted.", err)
 
 
 def export(
