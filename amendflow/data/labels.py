@@ -11,9 +11,17 @@ from amendflow.arrays import Array, Label, Series
 from amendflow.data import leaks
 from amendflow.data.classes import check_repeats, label_place, number_labels, read_classes, unlabelled_rows
 from amendflow.data.source import TableOptions
-from amendflow.data.tasks import MOSTLY_DISTINCT, SEPARATORS, are_amounts, as_numbers, set_separator
+from amendflow.data.tasks import (
+    MOSTLY_DISTINCT,
+    SEPARATORS,
+    are_amounts,
+    as_numbers,
+    mostly_distinct,
+    set_separator,
+    unit_of_amounts,
+)
 from amendflow.errors import InputError, option
-from amendflow.graph.graph import Graph
+from amendflow.graph.graph import MAX_CLASSES, Graph
 from amendflow.tables.cells import LARGEST, MISSING, is_collection
 from amendflow.tables.numbers import learn_numbers
 from amendflow.tables.sheet import Sheet, texts
@@ -84,6 +92,11 @@ def _read_single_cells(sheet: Sheet, cells: Series, kept: Array, options: TableO
             problem = "is not a finite number, which a label must be for regression"
             sheet.refuse(bad, cells, f"{problem}. Correct it or, if it means no label, give {remedy}")
         return number_column(sheet, cells if kept.all() else cells.where(kept), options)
+    if auto and not numeric and (unit := unit_of_amounts(spellings, codes)):
+        raise InputError(
+            f"{label_place(sheet, cells)} holds amounts such as {filled[0]!r}. To predict a number, remove {unit!r} "
+            f"from its cells; if these are classes, give {option('task', 'classification')}"
+        )
     y, classes = read_classes(sheet, cells, options.unlabelled)
     other = "regression" if numeric else "multilabel" if spellings.str.contains("[|;,]").any() else None
     labels = class_labels(y, classes, other if auto else None)
@@ -108,7 +121,9 @@ def number_column(sheet: Sheet, cells: Series, options: TableOptions) -> Labels:
     known = y[~np.isnan(y)]
     if not len(known) or known.min() == known.max():
         raise InputError(f"{label_place(sheet, cells)} has {'a single value' if len(known) else 'no labels'}.")
-    chosen = _chosen("regression", "classification" if options.task == "auto" else None)
+    values = len(np.unique(known))
+    open_choice = options.task == "auto" and values <= MAX_CLASSES and not mostly_distinct(values, len(known))
+    chosen = _chosen("regression", "classification" if open_choice else None)
     details = f"numbers from {known.min():,.8g} to {known.max():,.8g} {chosen}"
     if options.unlabelled is None and len(negative := known[known < 0]) > 1 and np.ptp(negative) == 0:
         details += _no_label_hint(f"{negative[0]:.15g}")

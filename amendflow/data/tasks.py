@@ -28,6 +28,8 @@ DENSE = 0.7
 """Codes take this share of the numbers in each quarter of their range, where counts thin out at the top."""
 THIN_TAIL = 0.25
 """The share of rare values that counts have, however many nodes there are."""
+LONG_ID = 1e9
+"""Whole numbers from here up that all differ, and all have the same length, are ids."""
 SEPARATORS = (JOINER, ";", ",")
 
 
@@ -45,7 +47,8 @@ def are_amounts(numbers: Array) -> bool:
     labelled, whole = int(counts.sum()), not (values % 1).any()
     if mostly_distinct(len(values), labelled):
         # Row numbers and ids are neither, and are refused as classes.
-        return not (whole and len(values) == labelled == np.ptp(values) + 1)
+        alike = values[0] >= LONG_ID and len(f"{values[0]:.0f}") == len(f"{values[-1]:.0f}")
+        return not (whole and len(values) == labelled and (alike or labelled == np.ptp(values) + 1))
     if len(values) <= FEW_VALUES:
         return not whole and labelled >= MIN_LABELS and len(values) > labelled / 2
     if not whole or len(values) > MAX_CLASSES:
@@ -66,6 +69,14 @@ def as_numbers(spellings: Series) -> tuple[Array, Array]:
         cell = numeral(spellings.iloc[place])
         numbers[place] = next((value for value in cell[:2] if value is not None), np.nan)
     return numbers, filled & np.isnan(numbers)
+
+
+def unit_of_amounts(spellings: Series, codes: Array) -> str | None:
+    """The unit, if the cells are amounts like `12.5 kg`. `codes` has each node's place among the `spellings`."""
+    parts = spellings.str.extract(r"^(-?\d[\d.,]*) ?([^\d.,]+)$")
+    if parts[1].nunique() != 1 or parts[1].count() < MOSTLY_DISTINCT * len(spellings):
+        return None
+    return str(parts[1].dropna().iloc[0]) if are_amounts(as_numbers(parts[0].fillna(""))[0][codes]) else None
 
 
 def set_separator(spellings: Sequence[str]) -> str | None:

@@ -60,7 +60,7 @@ CLASSES = {
 NUMBERS = {
     "amounts": AMOUNTS,
     "few amounts": AMOUNTS[:20],
-    "whole amounts": AMOUNTS.round(),
+    "whole amounts": (AMOUNTS * 10).round(),
     "counts": RNG.lognormal(2, 1.3, SIZE).astype(int),
     "thinning counts": RNG.geometric(0.05, SIZE) - 1,
     "ages": RNG.integers(18, 90, SIZE),
@@ -78,7 +78,8 @@ def test_labels_that_may_be_classes_stay_classes(name):
 def test_amounts_are_numbers(name):
     graph, reading = read(NUMBERS[name])
     assert (graph.target.task, graph.y.tolist()) == ("regression", NUMBERS[name].tolist())
-    assert "regression; or give task='classification'" in reading["label"]
+    assert "(regression" in reading["label"]
+    assert ("task='classification'" in reading["label"]) == ("amounts" not in name)
 
 
 @pytest.mark.parametrize(
@@ -138,6 +139,8 @@ def test_no_label_in_every_task():
         ([*AMOUNTS, np.inf], {}, "row 1001.*'inf' is not a finite number"),
         (["a", "b"], {"task": "regression"}, "row 1.*'a'"),
         ([3, 3], {"task": "regression"}, "a single value"),
+        (RNG.integers(10**11, 10**12, SIZE), {}, "different for every node"),
+        ([f"{age} years" for age in NUMBERS["ages"]], {}, "remove 'years'"),
         (range(SIZE), {}, "different for every node"),
         ([f"auth|{row}x" for row in range(SIZE)], {}, "different for"),
         ([f"Name{row}, Given{row % 9}" for row in range(SIZE)], {}, "different for"),
