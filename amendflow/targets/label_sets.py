@@ -9,11 +9,10 @@ import numpy as np
 
 from amendflow.arrays import Array, Floats, Label
 from amendflow.config import DecisionSettings
-from amendflow.tables.cells import as_text
 from amendflow.targets import metrics
 from amendflow.targets.base import Operator, Target, TreeJob
 from amendflow.targets.decision import Answers, Decision, Prediction
-from amendflow.targets.spelling import label_places
+from amendflow.targets.spelling import label_places, split_labels
 
 JOINER = "|"
 
@@ -48,12 +47,9 @@ class LabelSets(Target):
     def describe(self) -> str:
         return f"sets of {self.width} labels"
 
-    def split(self, cell: Any) -> list[str] | None:
+    def split(self, cell: Any) -> list[Any] | None:
         """The labels in one cell, which is text or a list; `None` if it is empty. A separator alone is no label."""
-        if isinstance(cell, list | tuple | set | np.ndarray):
-            return list(filter(None, map(as_text, cell)))
-        text = as_text(cell)
-        return list(filter(None, map(str.strip, text.split(self.separator)))) if text else None
+        return split_labels(cell, self.separator, self.width)
 
     def parse(self, cells: Sequence[Any]) -> Array:
         sets = list(map(self.split, cells))
