@@ -12,6 +12,7 @@ import amendflow
 from amendflow import InputError
 from amendflow.config import PRESETS, Config, resolve
 from amendflow.data.demo import demo_graph
+from amendflow.defaults import settle
 from amendflow.errors import DivergedError
 from amendflow.graph.graph import Role, adjacency, from_matrices
 from amendflow.graph.splits import assign_roles
@@ -20,7 +21,7 @@ from amendflow.nn.layers import AxisLinear
 from amendflow.observer import SILENT
 from amendflow.preparation.prepared import prepare
 from amendflow.students import METHODS, method_class
-from amendflow.students.train import Contexts
+from amendflow.students.on_opinions import OnOpinions
 from amendflow.teachers import TEACHERS
 from amendflow.teachers.train import train_teacher
 from tests.helpers import bag_graph, same_weights
@@ -59,7 +60,7 @@ def test_test_labels_change_no_weight_and_no_table_row(variant):
     settings = variant | SHORT | {"setting": "transductive"}
     one, other = (amendflow.distill(g, **settings) for g in (graph, replace(graph, y=np.where(test, 0, graph.y))))
     assert same_weights(one, other)
-    assert np.array_equal(one.predictor.bundle.table.rows, other.predictor.bundle.table.rows)
+    assert np.array_equal(one.predictor.bundle.store.arrays["rows"], other.predictor.bundle.store.arrays["rows"])
     assert one.predictor.bundle.with_edges == other.predictor.bundle.with_edges
     assert one.scores != other.scores
 
@@ -76,7 +77,7 @@ def test_new_nodes_features_and_edges_change_no_weight(variant, make):
     fresh = rng.choice(np.flatnonzero(test), 3000), rng.integers(graph.size, size=3000)
     adj = adjacency(np.append(source[kept], fresh[0]), np.append(target[kept], fresh[1]), graph.size)
     changed = replace(graph, features=sp.csr_array(x) if sp.issparse(graph.features) else x, adj=adj)
-    config = resolve(variant, SHORT, {"setting": "inductive"})
+    config = settle(resolve(variant, SHORT, {"setting": "inductive"}), graph)
     one, other = (amendflow.distill(g, config=config) for g in (graph, changed))
     assert same_weights(one, other)
     assert one.scores != other.scores
@@ -85,21 +86,22 @@ def test_new_nodes_features_and_edges_change_no_weight(variant, make):
 
 
 def test_no_node_sees_its_own_label(graph):
-    config = Config()
+    config = Config(teacher="gt", **SHORT)
     data = prepare(graph, config)
     teacher_outputs, node = train_teacher(data, config), data.train[np.diff(graph.adj.indptr)[data.train].argmax()]
 
     def contexts(y):
         changed = replace(data, graph=replace(graph, y=y))
-        found = Contexts(changed, method_class("amend")(config, changed, teacher_outputs, None, torch.device("cpu")))
-        return found.of_known(0, found.table(0))
+        return OnOpinions(
+            method_class("amend")(config, changed, teacher_outputs, None, torch.device("cpu"))
+        ).context.numpy()
 
     moved = (contexts(graph.y) != contexts((graph.y + (np.arange(graph.size) == node)) % 5)).any(axis=1)
     assert np.array_equal(np.flatnonzero(moved), data.views[0].adj[[node]].indices)
 
 
 def test_hubs_weigh_less_as_neighbours_and_nodes_not_yet_known_nothing(graph):
-    config = Config(**SHORT)
+    config = Config(teacher="gt", **SHORT)
     data = prepare(graph, config)
     table = method_class("amend")(config, data, train_teacher(data, config), None, torch.device("cpu")).table(0)
     known, degrees = data.views[0].known, data.views[0].adj.sum(axis=1)
@@ -118,7 +120,13 @@ def test_only_many_features_of_one_sort_are_pooled_along_axes(graph, tables):
     words = [" ".join(f"w{(node * step) % 211}" for step in range(1, 9)) for node in range(len(nodes))]
     texts, mixed = nodes[["id", "label"]].assign(notes=words), nodes.assign(notes=words)
     cases = [(bag_graph(),), (texts, edges), (mixed, edges), (graph,)]
-    pooled = [isinstance(amendflow.distill(*case, **SHORT).student.features, AxisLinear) for case in cases]
+    pooled = [
+        isinstance(
+            amendflow.distill(*case, neighbors="opinions", refit=False, compare_trees=False, **SHORT).student.features,
+            AxisLinear,
+        )
+        for case in cases
+    ]
     assert pooled == [True, True, False, False]
 
 
@@ -158,7 +166,7 @@ def test_the_seed_alone_decides_the_result_and_the_callers_state_is_kept(graph):
 def test_with_two_classes_the_student_learns_from_the_teacher(preset):
     graph = demo_graph(800, classes=2)
     result = amendflow.distill(graph, preset=preset, beta=0, gamma=1, teacher_effort=0.5)
-    curve = result.predictor.bundle.card["curves"]["student"]
+    curve = result.predictor.bundle.card.curves["student"]
     assert curve[-1]["loss/pred"] < 0.8 * curve[0]["loss/pred"]
     assert not same_weights(result, amendflow.distill(graph, preset=preset, beta=0, gamma=0, teacher_effort=0.5))
     assert result.scores["student"]["roc_auc"] > 0.75
@@ -174,8 +182,8 @@ def test_a_rare_class_is_still_predicted():
     base = demo_graph(6000, classes=25, degree=3)
     graph = from_matrices("rare", base.features[:, :12], *base.adj.tocoo().coords, (base.y == 0).astype(int))
     card = amendflow.distill(graph).predictor.bundle.card
-    assert card["metric"] == "roc_auc"
-    assert card["per_class"]["recall"][1] > 0.3
+    assert card.metric == "roc_auc"
+    assert card.per_class["recall"][1] > 0.3
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse", "none"])

@@ -62,7 +62,12 @@ def test_cora_as_tables_scores_as_well_as_cora_as_matrices(real):
     nodes = pd.DataFrame({"id": range(graph.size), "text": words, "label": graph.y})
     edges = pd.DataFrame(np.transpose(graph.adj.tocoo().coords))
     tables, matrices = (
-        means([amendflow.distill(*data, seed=seed, compare_mlp=False) for seed in range(3)])
+        means(
+            [
+                amendflow.distill(*data, seed=seed, compare_mlp=False, compare_trees=False, refit=False)
+                for seed in range(3)
+            ]
+        )
         for data in ((nodes, edges), (graph,))
     )
     assert tables["student"] > matrices["student"] - 0.01
@@ -77,5 +82,5 @@ def test_tolokers_student_ranks_nearly_as_well_as_its_teacher():
 
 def test_airports_are_classified_from_structure_alone():
     result = amendflow.distill(other("labels-usa-airports.txt"), other("usa-airports.edgelist"), id="node")
-    assert result.predictor.bundle.card["graph"]["edges"] == 13_599
+    assert result.predictor.bundle.card.graph.edges == 13_599
     assert result.scores["student"]["accuracy"] > 0.5

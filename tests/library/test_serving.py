@@ -40,13 +40,14 @@ def test_one_row_frames_and_onnx_equal_the_torch_model(make, settings):
     predictor, bundle = result.predictor, result.predictor.bundle
     x = sp.csr_array(graph.features)[:30].toarray()
     near = [graph.adj[[node]].indices if node % 3 else [] for node in range(30)]
-    context = np.zeros((30, bundle.table.context_width), np.float32)
+    store = bundle.store
+    context = np.zeros((30, len(bundle.network.context)), np.float32)
     for node, others in enumerate(near):
-        if len(others) and bundle.table.rows.size:
-            table, weights = bundle.table, bundle.table.weights[others]
-            rows = np.vstack([table.rows[others], np.zeros(table.rows.shape[1])])
-            mean = np.average(rows, axis=0, weights=[*weights, table.shrinkage])
-            context[node] = [*mean, np.log1p(weights.sum() * table.count_scale)]
+        if len(others) and store.arrays["rows"].size:
+            weights = store.arrays["weights"][others]
+            rows = np.pad(store.arrays["rows"][others], ((0, 1), (0, 0)))
+            mean = np.average(rows, axis=0, weights=[*weights, store.shrinkage])
+            context[node] = [*mean, np.log1p(weights.sum() * store.count_scale)]
     encoded = torch.tensor(sp.csr_array(bundle.encoder.transform(x)).toarray())
     temperatures = np.where(context.any(1), bundle.with_edges.temperature, bundle.without_edges.temperature)
     expected = (result.student(encoded, torch.tensor(context)).detach() / torch.tensor(temperatures[:, None])).softmax(
@@ -164,7 +165,8 @@ def test_files_are_predicted_in_chunks_and_in_order(predictor, tables, tmp_path,
     nodes.to_csv(tmp_path / "nodes.csv", index=False)
     edges.to_parquet(tmp_path / "edges.parquet")
     assert (
-        files.predict_file(predictor.bundle, tmp_path / "nodes.csv", tmp_path / "edges.parquet", tmp_path / name) == 600
+        files.predict_file(predictor.bundle, tmp_path / "nodes.csv", tmp_path / "edges.parquet", tmp_path / name)[0]
+        == 600
     )
     read = pd.read_parquet if "parquet" in name else lambda path: pd.read_csv(path, sep="\t" if "tsv" in name else ",")
     pd.testing.assert_frame_equal(read(tmp_path / name), predictor.predict(nodes, edges), check_dtype=False, atol=1e-5)
