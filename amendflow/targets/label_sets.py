@@ -70,7 +70,7 @@ class LabelSets(Target):
         return np.log(mean / (1 - mean), dtype=np.float32)
 
     def tree_jobs(self, y: Array) -> list[TreeJob]:
-        return [({"objective": "binary"}, column) for column in y.T]
+        return [({"objective": "binary"}, column) for column in y.T.copy()]
 
     def loss(self, logits: Floats, y: Array) -> float:
         return float((np.logaddexp(0, logits) - y * logits).sum(axis=1).mean())

@@ -85,4 +85,6 @@ def gains(target: Target, facts: Floats, y: Array, rng: np.random.Generator) -> 
     settings = tree_settings(TeacherSettings(tree_rate=0.12), rng) | {"max_bin": 31, "bagging_fraction": 0.6}
     rounds = max(round(_TREES_TO_RANK / len(target.told) ** 0.5), 10)
     trees = Trees.fit(target, (facts, y), None, [rounds] * target.width, settings)
-    return np.sum([booster.feature_importance("gain") for booster in trees.boosters], axis=0)  # type: ignore[no-any-return]
+    found = np.array([booster.feature_importance("gain") for booster in trees.boosters])
+    # A rare label counts as much as a common one, as it does in the mean over labels that is scored.
+    return np.asarray((found / np.maximum(found.sum(axis=1, keepdims=True), 1e-12)).sum(axis=0))
