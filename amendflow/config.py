@@ -32,6 +32,8 @@ class DataSettings(Settings):
     """What splitting and encoding a graph depends on."""
 
     seed: int = Field(0, ge=0, lt=2**32)
+    draw: int = Field(0, ge=0, lt=2**16)
+    """Another draw has other first weights and, in a random split, other validation nodes. Test nodes stay."""
     setting: Literal["inductive", "transductive"] = "inductive"
     split: str = "random"
     val_share: float = Field(0.2, gt=0, lt=1)
@@ -44,6 +46,7 @@ class TrainingSettings(Settings):
     """What teachers and students both read."""
 
     seed: int = Field(0, ge=0, lt=2**32)
+    draw: int = Field(0, ge=0, lt=2**16)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count | None = None
     batch_size: Annotated[int, Field(ge=8)] | None = None

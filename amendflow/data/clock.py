@@ -47,9 +47,15 @@ def _duration(name: str, given: str | None, column: Column) -> float:
         raise InputError(
             f"{option(name, given)}: {column.name!r} holds numbers, so give a number of its units, 0 or more."
         )
-    if not text or _PART.sub("", text):
+    if (seconds := seconds_in(text)) is None:
         raise InputError(
             f"{option(name, given)}: {column.name!r} holds dates, so give a duration such as 2w, 1d, 6h, 30m or 45s."
         )
-    parts = _PART.findall(text)
-    return sum(float(count) * _SECONDS[unit.lower().removesuffix("s") or "s"] for count, unit in parts) / 86_400
+    return seconds / 86_400
+
+
+def seconds_in(text: str) -> float | None:
+    """The length of a duration such as `1h30m`; `None` if `text` is none."""
+    if not text or _PART.sub("", text):
+        return None
+    return sum(float(count) * _SECONDS[unit.lower().removesuffix("s") or "s"] for count, unit in _PART.findall(text))

@@ -53,7 +53,10 @@ def _split(graph: Graph, settings: DataSettings) -> Array:
     labelled = graph.labelled
     match settings.split.lower():
         case "random":
-            roles = np.digitize(_uniform(graph, settings.seed, 0), cuts) + Role.TRAIN
+            places = _uniform(graph, settings.seed, 0)
+            # Each draw validates on the next fold of the nodes that are not test nodes. Thinned labels stay hidden.
+            turn = 0 if settings.label_rate or settings.labels_per_class else settings.draw * settings.val_share
+            roles = np.digitize(np.where(places < cuts[1], (places + turn) % cuts[1], places), cuts) + Role.TRAIN
             return np.where(labelled, roles, Role.UNLABELLED).astype(np.uint8)
         case "time":
             if graph.times is None:

@@ -75,7 +75,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 @contextmanager
 def reproducible(settings: TrainingSettings, stage: int, nodes: int) -> Iterator[np.random.Generator]:
     """Seed torch for one stage and yield that stage's NumPy generator. A GPU that fills up is an `AmendError`."""
-    rng = np.random.default_rng([settings.seed, stage])
+    rng = np.random.default_rng([settings.seed, stage, settings.draw])
     device = pick_device(settings.device)
     cards = [device] if device.type == "cuda" else []
     threads = torch.get_num_threads()

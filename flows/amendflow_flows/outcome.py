@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from amendflow.arrays import Array
+from amendflow.graph.graph import Role
 from amendflow.model.bundle import Bundle
 from amendflow.model.card import Card
+
+if TYPE_CHECKING:
+    from amendflow.pipeline import Pipeline
 
 Epochs = list[tuple[str, int, dict[str, float]]]
 """The stage, epoch and metrics of each epoch."""
@@ -43,12 +47,26 @@ class Outcome:
     scored: Bundle | None = None
     """The model that the scores are of: `bundle` itself, unless that was refitted."""
     teacher_weights: dict[str, Array] = field(default_factory=dict)
+    teacher_scores: dict[str, float] = field(default_factory=dict)
+    """On validation nodes, under the names that an epoch's scores have."""
 
-    def validation_curve(self) -> dict[int, float]:
-        """The student's selection metric, by epoch."""
-        return {step: metrics[f"val/{self.metric}"] for stage, step, metrics in self.epochs if stage == "student"}
+    def validate(self, pipeline: "Pipeline") -> None:
+        """Train as far as the student, and note how it and its teacher do on validation nodes."""
+        data, wanted = pipeline.data, pipeline.config.metric
+        self.metric = data.metric(wanted)
+        if pipeline.teacher.exists:
+            scores = data.validation_scores(pipeline.teacher.logits[data.arrival(Role.VALID)][data.validation], wanted)
+            self.teacher_scores = {f"val/{name}": score for name, score in scores.items()}
+        self.kept = pipeline.student.epoch
+
+    def student_epochs(self) -> list[dict[str, float]]:
+        return [metrics for stage, _, metrics in self.epochs if stage == "student"]
+
+    def student_scores(self) -> dict[str, float]:
+        """Those of the student as it was kept, or as it was when it stopped; none if it never began."""
+        epochs = self.student_epochs()
+        return epochs[(self.kept or len(epochs)) - 1] if epochs else {}
 
     def objective(self) -> float | None:
-        """The selection metric of the student as it was kept, or as it was when it stopped."""
-        curve = self.validation_curve()
-        return curve[self.kept or max(curve)] if curve else None
+        """The selection metric among the `student_scores`."""
+        return self.student_scores().get(f"val/{self.metric}")

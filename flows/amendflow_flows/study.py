@@ -122,7 +122,7 @@ class Study:
             value=None if outcome.failure else outcome.objective(),
             params=params,
             distributions=self.space,
-            intermediate_values=outcome.validation_curve(),
+            intermediate_values={i: e[f"val/{outcome.metric}"] for i, e in enumerate(outcome.student_epochs(), 1)},
             user_attrs={"number": number, "run_id": run_id},
         )
         self.optuna.add_trial(trial)

@@ -117,8 +117,7 @@ def train_task(cell: Handle[Training], observer: Observer) -> Handle[Outcome]:
 
 
 def _train(training: Training, pipeline: Pipeline, outcome: Outcome) -> None:
-    outcome.metric = pipeline.data.metric(training.config.metric)
-    outcome.kept = pipeline.student.epoch
+    outcome.validate(pipeline)
     if training.goal == "validate":
         return
     outcome.card = pipeline.scored.card

@@ -51,7 +51,8 @@ def runs_page(store: Store, name: str | None) -> str:
 
 def summaries(store: Store, name: str | None, limit: int, everything: bool) -> list[dict[str, Any]]:
     """The newest runs, each with its student's test score by its selection metric."""
-    runs = store.runs(name, limit, "" if everything else "tags.kind != 'trial' AND tags.kind != 'cell'")
+    parts = " AND ".join(f"tags.kind != '{kind}'" for kind in ("trial", "draw", "cell"))
+    runs = store.runs(name, limit, "" if everything else parts)
     experiments = store.experiments()
     champions = {
         version.run_id
