@@ -48,8 +48,6 @@ def read_input(
     if is_own_teacher(teacher):
         graph, taught = with_own_teacher(graph, _teacher_outputs(teacher, data), options)
         reading |= taught
-    elif config.teacher == OWN_TEACHER and graph.teacher_logits is None and config.method != "mlp":
-        raise InputError(f"Give your own teacher itself as {option('teacher')}: a module, an array or a table.")
     found = cautions(graph, config)
     for caution in found.values():
         warnings.warn(caution, stacklevel=3)

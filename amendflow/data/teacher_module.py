@@ -37,16 +37,14 @@ def module_outputs(module: nn.Module, data: Any) -> Array:
         tensor = torch.as_tensor(value).detach()
         return tensor.to(device, precision if tensor.is_floating_point() else None, copy=True)
 
+    positional, named = _arguments(module, copy(data).apply(moved))
     try:
-        positional, named = _arguments(module, copy(data).apply(moved))
         with _borrowed(module), _own_randomness(device), torch.no_grad():
             outputs = module(*positional, **named)
-    except InputError:
-        raise
     except Exception as error:
         raise InputError(
-            f"The teacher {name} failed on this graph ({type(error).__name__}: {error}). It is called as "
-            "forward(x, edge_index); if it needs more, run it yourself and give its logits as the teacher."
+            f"The teacher {name} failed on this graph{''.join(f' and its {extra}' for extra in named)} "
+            f"({type(error).__name__}: {error}). If it is called otherwise, give its logits as the teacher."
         ) from error
     if isinstance(outputs, dict) and isinstance(data, HeteroData):
         outputs = outputs.get(next(kind for kind in data.node_types if "y" in data[kind]))
@@ -73,7 +71,7 @@ def _arguments(module: nn.Module, data: Any) -> tuple[list[Any], dict[str, Any]]
         required = {part.name: part.default is part.empty for part in parts if part.kind is not part.VAR_KEYWORD}
         if any(part.kind is part.VAR_POSITIONAL for part in parts):
             return [value("x"), value("edge_index")], {}
-    first, *rest = required
+    first, *rest = required or ["x"]
     if first in _WHOLE_GRAPH and not any(required[name] for name in rest):
         return [data], {}
     positional = [] if first.startswith("edge_index") else [value("x")]

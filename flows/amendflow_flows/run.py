@@ -10,6 +10,7 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from amendflow.config import Config
+from amendflow.data.cautions import cautions
 from amendflow.data.source import Source
 from amendflow.errors import DivergedError
 from amendflow.graph.graph import Graph
@@ -49,20 +50,20 @@ class Finished:
 
 
 @stage(name="load")
-def load_task(source: Source, split: str) -> Handle[Graph]:
+def load_task(source: Source, config: Config) -> Handle[Graph]:
     """Read the files as they are now. Every cache key starts from their content."""
     listener = current_session().listener
     graph, columns = source.load(listener)
-    graph = with_split_file(graph, split)
+    graph = with_split_file(graph, config.split)
     summary = f"{graph.name}: {graph.size:,} nodes, {graph.adj.nnz // 2:,} edges, {graph.target.describe()}"
-    listener.read(summary, columns)
+    listener.read(summary, columns | cautions(graph, config))
     return Handle(graph, graph.fingerprint)
 
 
 @tracked_flow(name="amend-run")
 def run_flow(job: Job) -> Finished:
     start = time.perf_counter()
-    graph = load_task(job.source, job.config.split)
+    graph = load_task(job.source, job.config)
     loading = time.perf_counter() - start
     with fanout(current_session(), job.cluster) as cells:
         orders = [

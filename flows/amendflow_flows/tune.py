@@ -33,7 +33,7 @@ def tune_flow(job: Job) -> Finished:
     fixed = set(TUNED) & job.settings.keys()
     if fixed == set(TUNED):
         raise InputError("beta, gamma, hops and mixup_alpha are all set, which leaves nothing to tune.")
-    graph = load_task(job.source, config.split)
+    graph = load_task(job.source, config)
     space = {name: repr(values) for name, values in SPACE.items() if name not in fixed}
     key = content_key(code_version(), job.name, session.store.topic, graph.key, config.model_dump(mode="json"), space)
     folder = session.workspace.folder(f"studies/{key}")

@@ -191,7 +191,6 @@ FRAME = pd.DataFrame(CHANCES, columns=[f"probability_{name}" for name in NAMES])
         (FRAME[["id"]].assign(guess="ant"), "no predictions; it has: guess"),
         (GCN(3, 8, 2, 3), "needs the PyG Data"),
         (len, "takes a name"),
-        ("own", "Give your own teacher itself"),
     ],
 )
 def test_a_teacher_that_does_not_fit_is_refused(teacher, message):

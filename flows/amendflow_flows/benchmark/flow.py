@@ -49,7 +49,7 @@ def benchmark_flow(request: Request) -> Summary:
         for dataset in dict.fromkeys(entry.dataset for entry in entries):
             mine = [entry for entry in entries if entry.dataset == dataset]
             try:
-                graph = load_task(Source(dataset=dataset), mine[0].configs[0].split).value
+                graph = load_task(Source(dataset=dataset), mine[0].configs[0]).value
             except AmendError as error:
                 if request.datasets:
                     raise
