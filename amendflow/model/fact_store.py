@@ -47,7 +47,7 @@ class FactStore(NodeStore):
 
     @classmethod
     def restore(cls, values: Mapping[str, Any], arrays: Mapping[str, Array], /, **common: Any) -> Self:
-        ramps = Ramps(arrays["source"], arrays["slope"], arrays["shift"])
+        ramps = Ramps(arrays["source"], arrays["slope"], arrays["shift"], arrays["usual"])
         latest = -np.inf if values["latest_label"] is None else values["latest_label"]
         return cls(recipe=Recipe.restore(values, arrays), ramps=ramps, latest_label=latest, **common)
 
@@ -200,7 +200,10 @@ class _Survey:
             pair = None if store.layout.plain else np.unique(part.pairs(), return_index=True, return_inverse=True)
             if pair:
                 known[first:last] = np.bincount(part.owner[pair[1]] - first, minlength=last - first)
-            values[first:last] = self._facts(part, self._signals(part, pair and pair[2]), first, shared[first:last]).T
+            signals = self._signals(part, pair and pair[2])
+            values[first:last] = self._facts(part, signals, first, shared[first:last]).T
+            if self._batch.witness:
+                self._batch.witness(first, values[first:last], replace(part, other=near[part.other]), signals)
         return Neighborhoods(values, known)
 
     def _near_totals(self, near: Nodes, given: HalfEdges) -> list[_Totals]:
@@ -279,13 +282,7 @@ class _Survey:
         """`[facts, nodes]` for the nodes from `first` on, whose shared columns are `own`."""
         out = np.full((len(self._recipe.facts), len(own)), np.nan, np.float32)
         for group, by_signal in self._plan.items():
-            relation, band = self._recipe.groups[group]
-            chosen: Array | slice = np.s_[:]
-            if relation >= 0:
-                chosen = np.flatnonzero(halves.relation == relation)
-            elif band >= 0 and halves.weights is not None:
-                weight, cut = halves.weights[:, 0], np.float32(self._recipe.cut)
-                chosen = np.flatnonzero(weight >= cut if band else weight < cut)
+            chosen = self._recipe.members(group, halves)
             owner = (halves.owner[chosen] - first).astype(np.intp)
             edges = np.bincount(owner, minlength=len(own))
             for key, facts in by_signal.items():

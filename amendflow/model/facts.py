@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from amendflow.arrays import Array, Floats, Matrix
+from amendflow.model.links import HalfEdges
 
 Signal = Literal["own", "edge", "column", "label", "degree", "far_column", "far_label", "weight", "age", "wait"]
 """What is summed up over a node's edges. Each is a number, or missing.
@@ -86,6 +87,16 @@ class Recipe:
         found = sorted({(fact.signal, fact.which) for fact in (*self.facts, Fact("edge")) if fact.signal != "own"})
         return [key for key in found if key[0] not in EDGE_SIGNALS], [key for key in found if key[0] in EDGE_SIGNALS]
 
+    def members(self, group: int, halves: HalfEdges) -> Array | slice:
+        """The places of the `halves` that are in one of the `groups`."""
+        relation, band = self.groups[group]
+        if relation >= 0:
+            return np.flatnonzero(halves.relation == relation)
+        if band < 0 or halves.weights is None:
+            return np.s_[:]
+        weight, cut = halves.weights[:, 0], np.float32(self.cut)
+        return np.flatnonzero(weight >= cut if band else weight < cut)
+
     def shared(self, x: Matrix) -> Floats:
         """The shared columns of encoded rows."""
         return np.asarray(x @ self.projection if sp.issparse(x) or x.size else np.zeros((len(x), self.label_slot - 2)))
@@ -147,6 +158,8 @@ class Ramps:
     source: Array
     slope: Floats
     shift: Floats
+    usual: Floats
+    """The mean of each input in training, from which reasons are measured."""
 
     def __call__(self, facts: Floats) -> Floats:
         out: Floats = facts.take(self.source, 1)

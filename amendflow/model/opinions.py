@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from amendflow.arrays import Array, Csr, Floats, Matrix
-from amendflow.model.links import Links
+from amendflow.model.links import HalfEdges, Links
 from amendflow.model.store import Batch, Context, Link, Neighborhoods, NodeStore, OneNode, Withheld, distinct
 
 NEWCOMER_WEIGHT = 0.5
@@ -128,6 +128,9 @@ class OpinionStore(NodeStore):
         elif self.own_rows:
             stored = stored[self.arrays["weights"][batch.nodes[stored]] > 0]
             values[stored, :-1] = self.arrays["rows"][batch.nodes[stored]]
+        if batch.witness:
+            counting = HalfEdges(np.arange(len(known)).repeat(known), near[adj.indices])
+            batch.witness(0, values, counting, (table, adj.indices))
         return Neighborhoods(values, known)
 
     def add(self, batch: Batch, labels: Floats, opinion: Callable[[Matrix], Floats], has_columns: Array) -> None:

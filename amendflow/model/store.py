@@ -48,6 +48,9 @@ class Batch:
     """For each node, a time from which it sees no label; -inf hides all, with or without a clock."""
     withheld: Array | None = None
     """Each node's `Withheld`."""
+    witness: Callable[[int, Floats, HalfEdges, Any], None] | None = None
+    """Is shown each block of nodes: the place of its first, its `Neighborhoods.values`, the halves that count, grouped
+    by owner, and what they tell. That is each signal by half, or a `NodeTable` and each half's row in it."""
 
 
 @dataclass(frozen=True, eq=False)

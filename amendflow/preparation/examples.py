@@ -109,7 +109,9 @@ class FactEncoding:
             table += [(place, 1 / length, -start / length, rise) for start, length, rise in steps]
         table.append((0, 1, 0, 0))
         source, slope, shift, rise = np.array(table, np.float32).T.copy()
-        return cls(Ramps(source.astype(np.int64), slope, shift), rise, gain[source.astype(int)].astype(np.float32))
+        ramps = Ramps(source.astype(np.int64), slope, shift, np.zeros_like(slope))
+        ramps.usual[:] = ramps(facts[:: len(facts) // 5_000 + 1]).mean(axis=0)
+        return cls(ramps, rise, gain[source.astype(int)].astype(np.float32))
 
     def inputs(self, facts: Floats) -> Array:
         """The ramps in 255 steps, which is as good for training and a quarter of the size."""

@@ -54,7 +54,7 @@ class Lessons:
     @classmethod
     def restore(cls, arrays: dict[str, Array], values: dict[str, Any]) -> "Lessons":
         encoding = FactEncoding(
-            Ramps(arrays["source"], arrays["slope"], arrays["shift"]), arrays["rise"], arrays["gain"]
+            Ramps(arrays["source"], arrays["slope"], arrays["shift"], arrays["usual"]), arrays["rise"], arrays["gain"]
         )
         nodes, inputs, logits, validation = (arrays[name] for name in _LESSON_ARRAYS)
         return cls(
