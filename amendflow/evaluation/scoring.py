@@ -2,13 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
+
+import numpy as np
 
 from amendflow.arrays import Floats
 from amendflow.config import Config
+from amendflow.data.cautions import own_teacher_caution
 from amendflow.data.raw import ogb_accuracy
 from amendflow.errors import InputError
-from amendflow.evaluation.details import details
+from amendflow.evaluation.details import details, flagging
 from amendflow.evaluation.drift import profile, sample_of
 from amendflow.evaluation.names import MODELS
 from amendflow.graph.graph import Role
@@ -50,7 +54,8 @@ def evaluate(
         for role in HELD_OUT:
             answers[role][name] = data.target.answers(logits[role], decision)
     valid, test = ({name: answers[role][name] for name in MODELS if name in answers[role]} for role in HELD_OUT)
-    graph = data.graph
+    graph, metric, tested = data.graph, data.metric(config.metric), data.held_out(Role.TEST)
+    test_y, degrees = graph.y[tested], np.diff(graph.adj.indptr)[tested]
     sizes = {role.name.lower(): len(data.labelled(role)) for role in (Role.TRAIN, *HELD_OUT)}
     card = Card(
         name=graph.name,
@@ -60,11 +65,14 @@ def evaluate(
         graph=Sizes(
             nodes=graph.size, edges=graph.adj.nnz // 2, inputs=data.encoder.width, classes=len(graph.classes), **sizes
         ),
-        metric=data.metric(config.metric),
+        metric=metric,
         validation=_scores(data, Role.VALID, valid),
         test=_scores(data, Role.TEST, test),
         curves={"teacher": teacher_outputs.curve, "student": trained.curve},
-        **details(data, test),
+        trained=datetime.now(UTC).date().isoformat(),
+        caution=own_teacher_caution(graph, config),
+        flagging=flagging(data.target, decisions[0], validation=(y, valid["student"]), test=(test_y, test["student"])),
+        **details(data.target, metric, test_y, test, degrees),
     )
     return pack(data, trained, *decisions, card)
 

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from amendflow.arrays import Array, Floats, Label
 from amendflow.config import DecisionSettings
 from amendflow.errors import InputError, option
-from amendflow.targets.decision import Answers, Decision, Prediction
+from amendflow.targets.decision import Answers, Decision, Flagging, Prediction
+from amendflow.targets.metrics import Weights
 
 MAX_TOLD = 24
 """How many classes or labels a node tells its neighbours about; the rarest beyond that are left out."""
@@ -143,9 +144,30 @@ class Target(BaseModel, ABC):
         """The score by which teachers' epochs, trials and champions are chosen."""
         return self.METRICS[0] if wanted == "auto" else wanted
 
+    @property
     @abstractmethod
+    def group_metric(self) -> str:
+        """The score that still means something in a small group of nodes."""
+
     def score(self, metric: str, y: Array, answers: Answers) -> float:
         """One of the `scores`; NaN if these labels leave it undefined."""
+        return float(self.weighted_score(metric, y, answers, None))
+
+    @abstractmethod
+    def weighted_score(self, metric: str, y: Array, answers: Answers, weights: Weights) -> Any:
+        """`score` in each resample of the nodes."""
+
+    @abstractmethod
+    def constant(self, y: Array) -> Answers:
+        """The best that one answer for all of these nodes can do, chosen with their labels in sight."""
+
+    @abstractmethod
+    def details(self, y: Array, answers: Answers) -> dict[str, Any]:
+        """A closer look at these answers, as fields of a model's card. They hold no single node's values."""
+
+    def flagging(self, y: Array, answers: Answers, decision: Decision) -> Flagging | None:
+        """What the threshold that the user asked for does on these nodes."""
+        return None
 
     @abstractmethod
     def scores(self, y: Array, answers: Answers) -> dict[str, float]:

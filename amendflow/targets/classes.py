@@ -9,10 +9,10 @@ import numpy as np
 from amendflow.arrays import Array, Floats, Label
 from amendflow.config import DecisionSettings
 from amendflow.errors import InputError, option
-from amendflow.targets import metrics
+from amendflow.targets import details, metrics
 from amendflow.targets.base import Operator, Target, TreeJob
 from amendflow.targets.calibration import best_temperature, threshold_for
-from amendflow.targets.decision import Answers, Decision, Prediction
+from amendflow.targets.decision import Answers, Decision, Flagging, Prediction
 from amendflow.targets.spelling import label_places
 
 IMBALANCED = 0.6
@@ -66,7 +66,7 @@ class Classes(Target):
     @property
     def imbalanced(self) -> bool:
         """Whether one class dominates the training labels."""
-        return max(self.shares) > IMBALANCED
+        return max(self.shares, default=0) > IMBALANCED
 
     def describe(self) -> str:
         return f"{self.width} classes"
@@ -164,15 +164,45 @@ class Classes(Target):
             return super().metric(wanted, validation)
         return "macro_f1" if not ranks else "average_precision" if self.shares[self.told[0]] < RARE else "roc_auc"
 
-    def score(self, metric: str, y: Array, answers: Answers) -> float:
+    @property
+    def group_metric(self) -> str:
+        return "macro_f1" if self.imbalanced else "accuracy"
+
+    def weighted_score(self, metric: str, y: Array, answers: Answers, weights: metrics.Weights) -> Any:
         if metric in _RANKING:
             place = 1 if self.positive is None else self.positive
             rank = metrics.roc_auc if metric == "roc_auc" else metrics.average_precision
-            return rank(y == place, answers.evidence[:, place]) if y.min() != y.max() else math.nan
+            return rank(y == place, answers.evidence[:, place], weights) if y.min() != y.max() else math.nan
+        if metric == "macro_f1":
+            return metrics.macro_f1(y, answers.predicted, weights)
+        return metrics.average(y == answers.predicted, weights)
+
+    def score(self, metric: str, y: Array, answers: Answers) -> float:
         if metric == "calibration_error":
             return metrics.calibration_error(y, answers.evidence)
-        return (
-            metrics.macro_f1(y, answers.predicted) if metric == "macro_f1" else float((y == answers.predicted).mean())
+        return super().score(metric, y, answers)
+
+    def constant(self, y: Array) -> Answers:
+        shares = np.bincount(y, minlength=self.width) / len(y)
+        return Answers(np.full(len(y), shares.argmax()), np.broadcast_to(shares, (len(y), self.width)))
+
+    def details(self, y: Array, answers: Answers) -> dict[str, Any]:
+        found = details.of_classes(y, answers, self.width)
+        if self.positive is not None and y.min() != y.max():
+            found["ranking"] = details.of_ranking(y == self.positive, answers.evidence[:, self.positive])
+            found["ranking"]["positive"] = self.classes[self.positive]
+        return found
+
+    def flagging(self, y: Array, answers: Answers, decision: Decision) -> Flagging | None:
+        if self.positive is None or decision.threshold is None:
+            return None
+        found = metrics.per_class(y, answers.predicted, self.width)
+        return Flagging(
+            positive=self.classes[self.positive],
+            threshold=decision.threshold,
+            precision=found["precision"][self.positive],
+            recall=found["recall"][self.positive],
+            share=(answers.predicted == self.positive).mean(),
         )
 
     def scores(self, y: Array, answers: Answers) -> dict[str, float]:

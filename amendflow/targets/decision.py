@@ -26,6 +26,17 @@ class Decision(BaseModel):
     """The mean cosh and sinh of those errors, which undo the bias of fitting on an asinh scale."""
 
 
+class Flagging(BaseModel):
+    """A threshold, and what it does on some nodes."""
+
+    positive: Label
+    threshold: float
+    precision: float
+    recall: float
+    share: float
+    """Of all nodes, those that are flagged."""
+
+
 @dataclass(frozen=True, eq=False)
 class Answers:
     """One model's answers for many nodes."""

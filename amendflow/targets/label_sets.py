@@ -9,7 +9,7 @@ import numpy as np
 
 from amendflow.arrays import Array, Floats, Label
 from amendflow.config import DecisionSettings
-from amendflow.targets import metrics
+from amendflow.targets import details, metrics
 from amendflow.targets.base import Operator, Target, TreeJob
 from amendflow.targets.decision import Answers, Decision, Prediction
 from amendflow.targets.spelling import label_places, split_labels
@@ -100,15 +100,30 @@ class LabelSets(Target):
         joined = np.array([JOINER.join(compress(names, row)) for row in answers.predicted.tolist()], object)
         return {"prediction": joined} | (self._probability_columns(answers) if probabilities else {})
 
-    def score(self, metric: str, y: Array, answers: Answers) -> float:
+    @property
+    def group_metric(self) -> str:
+        return "micro_f1"
+
+    def weighted_score(self, metric: str, y: Array, answers: Answers, weights: metrics.Weights) -> Any:
         truth = y == 1
         if metric == "average_precision":
             pairs = zip(truth.T, answers.evidence.T, strict=True)
-            return float(np.mean([metrics.average_precision(*pair) for pair in pairs if pair[0].any()] or [0]))
-        hits, either = (truth & answers.predicted).sum(axis=0), truth.sum(axis=0) + answers.predicted.sum(axis=0)
+            return metrics.mean_of_defined(np.array([metrics.average_precision(*pair, weights) for pair in pairs]))
+        hits = metrics.average(truth & answers.predicted, weights)
+        either = metrics.average(truth, weights) + metrics.average(answers.predicted, weights)
         if metric == "micro_f1":
-            return float(2 * hits.sum() / max(either.sum(), 1))
-        return float((2 * hits / np.maximum(either, 1)).sum() / max(np.count_nonzero(either), 1))
+            hits, either = hits.sum(axis=0, keepdims=True), either.sum(axis=0, keepdims=True)
+        return metrics.mean_of_defined(metrics.ratio(2 * hits, either))
+
+    def constant(self, y: Array) -> Answers:
+        """The commonest labels, as many as give the best micro-F1."""
+        shares = y.mean(axis=0, dtype=float)
+        falling = np.sort(shares)[::-1]
+        last = (falling.cumsum() / (np.arange(1, self.width + 1) + shares.sum())).argmax()
+        return Answers(np.broadcast_to(shares >= falling[last], y.shape), np.broadcast_to(shares, y.shape))
+
+    def details(self, y: Array, answers: Answers) -> dict[str, Any]:
+        return details.of_label_sets(y == 1, answers)
 
     def scores(self, y: Array, answers: Answers) -> dict[str, float]:
         return {name: self.score(name, y, answers) for name in self.METRICS}

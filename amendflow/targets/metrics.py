@@ -1,10 +1,45 @@
-"""Scores. Those that run after every epoch are a few NumPy calls; the tests hold them to scikit-learn's."""
+"""Scores. Those that run after every epoch are a few NumPy calls; the tests hold them to scikit-learn's.
+
+`Weights` say how often each node counts in each of many resamples. With them, a score has one entry for each resample.
+"""
+
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from amendflow.arrays import Array, Floats
 
 CONFIDENCE_BINS = 10
+
+Weights = Floats | None
+"""`[nodes, resamples]`, or `None` to count each node once."""
+
+
+def totals(groups: Array, size: int, weights: Weights = None, of: Array | None = None) -> Array:
+    """How many nodes each of `size` groups has; only those that `of` marks."""
+    if weights is None:
+        return np.bincount(groups if of is None else groups[of], minlength=size)
+    counted = np.ones(len(groups), bool) if of is None else of
+    starts = np.append(0, counted.cumsum())
+    members = sp.csc_array((np.ones(starts[-1], weights.dtype), groups[counted], starts), (size, len(groups)))
+    return np.asarray(members @ weights)
+
+
+def average(values: Array, weights: Weights = None) -> Any:
+    """The mean over nodes, which are the first axis."""
+    return values.mean(axis=0) if weights is None else ratio(values.T @ weights, weights.sum(axis=0))
+
+
+def ratio(part: Any, whole: Any) -> Any:
+    """NaN where both are zero."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.divide(part, whole)
+
+
+def mean_of_defined(scores: Array) -> Any:
+    """The mean over the first axis of the scores that are not NaN, or 0 if none is."""
+    return np.nansum(scores, axis=0) / np.maximum((~np.isnan(scores)).sum(axis=0), 1)
 
 
 def confusion(y: Array, predicted: Array, classes: int) -> Array:
@@ -13,7 +48,11 @@ def confusion(y: Array, predicted: Array, classes: int) -> Array:
 
 
 def per_class(y: Array, predicted: Array, classes: int) -> dict[str, Array]:
-    hits, support, chosen = (np.bincount(v, minlength=classes) for v in (y[y == predicted], y, predicted))
+    return from_counts(*(np.bincount(v, minlength=classes) for v in (y[y == predicted], y, predicted)))
+
+
+def from_counts(hits: Array, support: Array, chosen: Array) -> dict[str, Array]:
+    """Each class's or label's scores, from how often it was rightly predicted, true, and predicted."""
     return {
         "precision": hits / np.maximum(chosen, 1),
         "recall": hits / np.maximum(support, 1),
@@ -22,10 +61,11 @@ def per_class(y: Array, predicted: Array, classes: int) -> dict[str, Array]:
     }
 
 
-def macro_f1(y: Array, predicted: Array) -> float:
+def macro_f1(y: Array, predicted: Array, weights: Weights = None) -> Any:
     """The mean F1 of the classes that occur or are predicted."""
-    present = np.bincount(np.concatenate([y, predicted])) > 0
-    return float(per_class(y, predicted, len(present))["f1"][present].mean())
+    size = max(y.max(), predicted.max()) + 1
+    either = totals(y, size, weights) + totals(predicted, size, weights)
+    return mean_of_defined(ratio(2 * totals(y, size, weights, y == predicted), either))
 
 
 def ranking(positive: Array, score: Floats) -> tuple[Array, Array]:
@@ -34,14 +74,27 @@ def ranking(positive: Array, score: Floats) -> tuple[Array, Array]:
     return np.bincount(level, positive).cumsum(), np.bincount(level, ~positive).cumsum()
 
 
-def roc_auc(positive: Array, score: Floats) -> float:
-    true, false = ranking(positive, score)
-    return float(np.trapezoid(np.append(0, true), np.append(0, false)) / (true[-1] * false[-1]))
+def _places(positive: Array, score: Floats) -> tuple[Array, Array, int]:
+    """How many of the positives' distinct scores lie above each node's, and above or at it; and the most, plus one."""
+    levels = np.unique(-score[positive])
+    above = np.searchsorted(levels, -score)
+    return above, above + (np.append(levels, np.nan)[above] == -score), len(levels) + 1
 
 
-def average_precision(positive: Array, score: Floats) -> float:
-    true, false = ranking(positive, score)
-    return float(np.diff(true, prepend=0) @ (true / (true + false)) / true[-1])
+def roc_auc(positive: Array, score: Floats, weights: Weights = None) -> Any:
+    """The chance that a positive outranks a negative; a tie counts half."""
+    above, reached, size = _places(positive, score)
+    true = totals(above, size, weights, positive)
+    false = (totals(above, size, weights, ~positive) + totals(reached, size, weights, ~positive)).cumsum(axis=0)
+    return 1 - ratio((true * false).sum(axis=0, dtype=float), true.sum(axis=0, dtype=float) * false[-1])
+
+
+def average_precision(positive: Array, score: Floats, weights: Weights = None) -> Any:
+    """The mean, over positives, of the precision at the threshold that just flags it."""
+    above, _, size = _places(positive, score)
+    true, flagged = totals(above, size, weights, positive), totals(above, size, weights).cumsum(axis=0)
+    found = true.cumsum(axis=0)
+    return ratio((true * found / np.maximum(flagged, 1)).sum(axis=0), found[-1])
 
 
 def reliability(y: Array, probabilities: Floats) -> dict[str, Array]:

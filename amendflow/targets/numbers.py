@@ -10,6 +10,7 @@ from amendflow.arrays import Array, Floats
 from amendflow.config import DecisionSettings
 from amendflow.errors import InputError
 from amendflow.tables.columns import Column
+from amendflow.targets import details, metrics
 from amendflow.targets.base import Operator, Target, TreeJob
 from amendflow.targets.decision import Answers, Decision, Prediction
 
@@ -132,15 +133,28 @@ class Numbers(Target):
             raise InputError("This model predicts a number, which has `low` and `high` in place of probabilities.")
         return {"prediction": answers.predicted, "low": answers.evidence[:, 0], "high": answers.evidence[:, 1]}
 
-    def score(self, metric: str, y: Array, answers: Answers) -> float:
-        return self.scores(y, answers)[metric]
+    @property
+    def group_metric(self) -> str:
+        return "mae"
+
+    def weighted_score(self, metric: str, y: Array, answers: Answers, weights: metrics.Weights) -> Any:
+        errors, (low, high) = y - answers.predicted, answers.evidence.T
+        if metric in ("mae", "coverage"):
+            return metrics.average(np.abs(errors) if metric == "mae" else (low <= y) & (y <= high), weights)
+        squared = metrics.average(np.square(errors), weights)
+        if metric == "rmse":
+            return np.sqrt(squared)
+        if y.min() == y.max():
+            return 0 * squared
+        centred = y - y.mean()
+        return 1 - metrics.ratio(squared, metrics.average(centred**2, weights) - metrics.average(centred, weights) ** 2)
 
     def scores(self, y: Array, answers: Answers) -> dict[str, float]:
-        errors, (low, high) = y - answers.predicted, answers.evidence.T
-        squared = float(np.square(errors).mean())
-        return {
-            "r2": 1 - squared / float(y.var()) if y.min() != y.max() else 0.0,
-            "mae": float(np.abs(errors).mean()),
-            "rmse": math.sqrt(squared),
-            "coverage": float(((low <= y) & (y <= high)).mean()),
-        }
+        return {name: self.score(name, y, answers) for name in ("r2", "mae", "rmse", "coverage")}
+
+    def constant(self, y: Array) -> Answers:
+        ends = np.quantile(y, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+        return Answers(np.full(len(y), y.mean()), np.broadcast_to(ends, (len(y), 2)))
+
+    def details(self, y: Array, answers: Answers) -> dict[str, Any]:
+        return details.of_numbers(y, answers)
