@@ -93,6 +93,12 @@ def fingerprint(folder: Path) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
+def written_at(folder: Path) -> float:
+    """When the model in `folder` was put there, in seconds since 1970."""
+    with _open_manifest(folder) as file:
+        return os.fstat(file.fileno()).st_mtime
+
+
 def _read(folder: Path, read: Callable[[IO[bytes]], Any], restore: Callable[[dict[str, Any], int], T]) -> T:
     try:
         manifest, files = _snapshot(folder, read)
