@@ -52,7 +52,7 @@ class Margin:
         return self.gap < -self.width
 
 
-def paired_margin(target: Target, metric: str, y: Array, first: Answers, second: Answers) -> Margin:
+def paired_margin(target: Target, metric: str, y: Array, first: Answers, second: Answers | None = None) -> Margin:
     """By how much `first` beats `second` on the same nodes.
 
     Args:
@@ -60,7 +60,7 @@ def paired_margin(target: Target, metric: str, y: Array, first: Answers, second:
         metric: One of `target.METRICS`.
         y: The nodes' labels.
         first: One model's answers for them.
-        second: Another's.
+        second: Another's. Without it, the gap is the first model's score, and the margin is that of the score.
 
     Example:
         >>> from amendflow.targets.classes import Classes
@@ -69,6 +69,9 @@ def paired_margin(target: Target, metric: str, y: Array, first: Answers, second:
         >>> margin.gap, margin.ahead
         (0.5, True)
     """
+    if second is None:
+        (alone,) = bootstrap_noise(target, metric, y, {"first": first}).values()
+        return Margin.of(target.score(metric, y, first), alone, np.zeros_like(alone))
     noise = bootstrap_noise(target, metric, y, {"first": first, "second": second})
     return Margin.of(target.score(metric, y, first) - target.score(metric, y, second), *noise.values())
 
