@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from amendflow.registry import look_up
+from amendflow.registry import Registry
 
 if TYPE_CHECKING:
     from amendflow.students.base import Method
@@ -16,8 +16,17 @@ METHODS = {
 }
 BASELINES = ("glnn", "nosmog", "vqgraph", "mlp")
 """These stay as they were published."""
+METHOD_REGISTRY = Registry("method", METHODS, "amendflow.students.base:Method")
+LOSS_REGISTRY = Registry("loss", {})
 
 
 def method_class(name: str) -> "type[Method]":
-    found: type[Method] = look_up("method", name, METHODS)
+    found: type[Method] = METHOD_REGISTRY.load(name)
     return found
+
+
+def is_amend(name: str) -> bool:
+    """Whether the method is AMEND or a subclass of it. Those read neighbour facts, and can be tuned."""
+    if name in METHODS:
+        return name == "amend"
+    return issubclass(method_class(name), method_class("amend"))

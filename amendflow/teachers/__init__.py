@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from amendflow.registry import look_up
+from amendflow.registry import Registry
 
 if TYPE_CHECKING:
     from amendflow.teachers.base import Teacher
@@ -18,13 +18,9 @@ FACT_TEACHERS = {"trees": ("trees",), "blend": ("trees", "network")}
 """The teachers that read neighbour facts, with their members."""
 OWN = "own"
 """The user's own teacher, whose logits come with the graph."""
-
-
-def teacher_names() -> list[str]:
-    """All that the setting `teacher` may be."""
-    return ["auto", *TEACHERS, *FACT_TEACHERS, OWN]
+TEACHER_REGISTRY = Registry("teacher", TEACHERS, "amendflow.teachers.base:Teacher", ("auto", *FACT_TEACHERS, OWN))
 
 
 def teacher_class(name: str) -> "type[Teacher]":
-    found: type[Teacher] = look_up("teacher", name, TEACHERS)
+    found: type[Teacher] = TEACHER_REGISTRY.load(name)
     return found

@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 import amendflow
 from amendflow.arrays import Array
 from amendflow.files import atomic
+from amendflow.plugin_code import code_digests
 from amendflow_flows.workspace import Workspace
 
 LIMIT = 20 << 30
@@ -31,9 +32,13 @@ def content_key(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-@cache
 def code_version() -> str:
-    """A hash of the library's source and of what it computes with, so that new code never meets old outputs."""
+    """A hash of the library, what it computes with and all plug-ins, so that new code never meets old outputs."""
+    return content_key(_library_version(), code_digests())
+
+
+@cache
+def _library_version() -> str:
     digest = hashlib.sha256(json.dumps([version(name) for name in _LIBRARIES]).encode())
     for path in sorted(Path(amendflow.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())

@@ -13,11 +13,13 @@ from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 from amendflow.config import Config
-from amendflow.defaults import settle
-from amendflow.errors import DivergedError
+from amendflow.defaults import check_names, plugged_in, settle
+from amendflow.errors import AmendError, DivergedError, InputError
 from amendflow.graph.graph import Graph
 from amendflow.observer import Observer, Observers
 from amendflow.pipeline import Pipeline, Stage
+from amendflow.plugin_code import PluginFile, code_digests, files_in_use, package_digest, use_files
+from amendflow.registry import REGISTERED
 from amendflow.teachers.outputs import TeacherOutputs
 from amendflow_flows.cache import Cache, code_version, content_key, device_key
 from amendflow_flows.outcome import History, Outcome, PrunedError
@@ -49,6 +51,10 @@ class Training:
     """Takes further measurements while the trained models are at hand."""
     name: str = ""
     """Tells its tasks from those of the flow's other trainings; by default, its seed does."""
+    files: tuple[PluginFile, ...] = field(default_factory=files_in_use, init=False)
+    """The plug-in files, for a worker to run."""
+    code: dict[str, str] = field(default_factory=code_digests, init=False)
+    """The plug-ins' hashes here, where the results are filed under them."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "config", settle(self.config, self.graph))
@@ -105,6 +111,7 @@ def pipeline_of(training: Training, observer: Observer) -> tuple[Pipeline, Cache
 @stage(name="train", task_run_name="train, {cell.value.name}")
 def train_task(cell: Handle[Training], observer: Observer) -> Handle[Outcome]:
     training, history = cell.value, History()
+    _plug_in(training)
     pipeline, stages = pipeline_of(training, Observers(history, observer, training.pruner))
     outcome = Outcome(history.epochs, pipeline.seconds, stages.cached)
     try:
@@ -114,6 +121,22 @@ def train_task(cell: Handle[Training], observer: Observer) -> Handle[Outcome]:
     except DivergedError as error:
         outcome.failure = str(error)
     return Handle(outcome)
+
+
+def _plug_in(training: Training) -> None:
+    """Give this process the training's plug-ins. Files come with it; packages must be installed here, and the same."""
+    use_files(training.files)
+    try:
+        check_names(training.config)
+    except InputError as error:
+        raise AmendError(f"On a worker: {error} Install that package on every worker.") from error
+    for kind, name in plugged_in(training.config):
+        package = REGISTERED[kind, name].module.partition(".")[0]
+        if package in training.code and package_digest(package) != training.code[package]:
+            raise AmendError(
+                f"A worker has other code for the {kind} {name!r}. Install the same {package} on every worker, and "
+                "restart them."
+            )
 
 
 def _train(training: Training, pipeline: Pipeline, outcome: Outcome) -> None:

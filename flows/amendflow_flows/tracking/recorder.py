@@ -28,7 +28,7 @@ from amendflow_flows.session import Session
 from amendflow_flows.tracking import links
 from amendflow_flows.tracking.pyfunc import save_model
 from amendflow_flows.tracking.registry import log_model, register
-from amendflow_flows.tracking.replay import record_data, record_job
+from amendflow_flows.tracking.replay import record_data, record_job, record_plugins
 
 FAILURES = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
 _FLUSH_SECONDS = 5
@@ -39,7 +39,7 @@ _BATCH = 900
 def _versions() -> dict[str, str]:
     packages = ("amendflow", "torch", "torch-geometric", "lightgbm", "numpy", "mlflow", "prefect", "optuna")
     versions = {name: version(name) for name in packages}
-    versions |= {"python": platform.python_version(), "code": code_version()[:16]}
+    versions |= {"python": platform.python_version()}
     return {f"version.{name}": found for name, found in versions.items()}
 
 
@@ -58,6 +58,7 @@ class Recorder:
     ) -> None:
         self._session, self._client, self._experiment = session, session.store.client, experiment
         tags = {"kind": kind, "mlflow.source.name": "amend", **_versions(), **links.flow_tags(session)}
+        tags |= {"version.code": code_version()[:16]}
         tags |= {"mlflow.parentRunId": parent} if parent else {}
         if resume and (run := session.store.find_run(resume)) and run.info.lifecycle_stage == "active":
             self.run = run
@@ -82,6 +83,7 @@ class Recorder:
         flow = FlowRunContext.get()
         job = (flow.parameters or {}).get("job") if flow else None
         record_data(self._session.store, self.id, graph, job and job.source)
+        record_plugins(self._session.store, self.id)
         if job and not searched:
             record_job(self._session.store, self.id, job, config)
 

@@ -12,11 +12,13 @@ from amendflow.config import Config
 from amendflow.data.source import Source
 from amendflow.errors import InputError
 from amendflow.graph.graph import Graph
+from amendflow.plugin_code import code_digests, files_in_use
 from amendflow.validation import validated
 from amendflow_flows.job import Job
 from amendflow_flows.tracking.store import Store
 
 JOB_FILE = "job.json"
+PLUGIN_FOLDER = "plugins"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,16 @@ def record_job(store: Store, run_id: str, job: Job, config: Config) -> None:
     """Keep what the user asked for, and the settings that this one run had."""
     asked = job.model_dump(mode="json") | {"source": job.source.model_dump(mode="json", exclude_unset=True)}
     store.client.log_dict(run_id, {"job": asked, "config": config.model_dump(mode="json")}, JOB_FILE)
+
+
+def record_plugins(store: Store, run_id: str) -> None:
+    """Tag the run with the hash of each plug-in, and keep a copy of each file."""
+    if digests := code_digests():
+        store.client.set_tag(run_id, "plugins", json.dumps({name: digest[:16] for name, digest in digests.items()}))
+    for file in files_in_use():
+        with tempfile.TemporaryDirectory() as folder:
+            (copy := Path(folder, file.path.name)).write_bytes(file.source)
+            store.client.log_artifact(run_id, str(copy), PLUGIN_FOLDER)
 
 
 def record_data(store: Store, run_id: str, graph: Graph, source: Source | None) -> None:
