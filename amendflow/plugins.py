@@ -8,7 +8,7 @@ from amendflow.errors import InputError
 from amendflow.nn.fit import Losses
 from amendflow.nn.layers import FeatureLinear
 from amendflow.registry import Registry
-from amendflow.students import LOSS_REGISTRY, METHOD_REGISTRY
+from amendflow.methods import LOSS_REGISTRY, METHOD_REGISTRY
 from amendflow.students.amend import Amend
 from amendflow.students.base import Batch, Method
 from amendflow.students.objective import Step

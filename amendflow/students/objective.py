@@ -8,7 +8,7 @@ from torch import Tensor
 
 from amendflow.errors import InputError
 from amendflow.nn.fit import Losses
-from amendflow.students import LOSS_REGISTRY
+from amendflow.methods import LOSS_REGISTRY
 from amendflow.students.base import Batch, Method
 from amendflow.students.student import Student
 
