@@ -1,12 +1,15 @@
 """Training from Python, with no server and no files."""
 
 import time
+import warnings
 from typing import Any
 
+from amendflow.chosen import idle_plugins
 from amendflow.config import Config
 from amendflow.data.inputs import read_input
 from amendflow.observer import SILENT, Observer
 from amendflow.pipeline import Pipeline
+from amendflow.plugin_code import read_files, use_files
 from amendflow.result import Result
 from amendflow.serving.predictor import Predictor
 
@@ -24,6 +27,7 @@ def distill(
         observer: Told of each epoch.
         **settings: Fields of `Config` and the options for reading tables. Any other name, or an option that would
             have no effect, is an error. `teacher` may also be your own trained module, or its predictions.
+            `plugin` is a Python file with your own method, teacher or loss, or a list of such files.
 
     Example:
         >>> result = distill("demo:500", seed=1)
@@ -31,7 +35,10 @@ def distill(
         True
     """
     start = time.perf_counter()
+    use_files(read_files(settings.pop("plugin", None)))
     graph, columns, _, config = read_input(data, edges, config, settings, observer)
+    for message in idle_plugins([config]):
+        warnings.warn(message, stacklevel=2)
     reading, pipeline = time.perf_counter() - start, Pipeline(graph, config, observer)
     bundle = pipeline.shipped
     seconds = pipeline.seconds | {"prepare": reading + pipeline.seconds["prepare"]}

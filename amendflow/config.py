@@ -22,6 +22,14 @@ def _names(value: Any) -> Any:
     return re.findall(r"[\w-]+", value or "") if isinstance(value, str | None) else value
 
 
+def _weights(value: Any) -> Any:
+    """Weights by name may also be written as one text: `a:0.1,b`. A name alone has the weight 1."""
+    if not isinstance(value, str | None):
+        return value
+    pairs = (part.strip().partition(":") for part in (value or "").split(",") if part.strip())
+    return {name.strip().lower(): weight if mark else 1 for name, mark, weight in pairs}
+
+
 class Settings(BaseModel):
     """A group of settings that one stage reads. `docs/configuration.md` describes each setting."""
 
@@ -98,6 +106,8 @@ class StudentSettings(TrainingSettings):
     standardize: bool = False
     mixup: bool = True
     alignment: Literal["acka", "rad"] = "acka"
+    losses: Annotated[dict[str, Weight], BeforeValidator(_weights)] = {}
+    """Further terms of the student's loss, from plug-ins, with their weights."""
     context: bool = True
     hidden: Width = 128
     layers: int = Field(1, ge=1, le=8)
@@ -168,7 +178,7 @@ class Config(DecisionSettings, StudentSettings, TeacherSettings, DataSettings):
 
     def for_plain_mlp(self) -> "Config":
         """The settings of the MLP that a student is compared with."""
-        return self.replace(method="mlp", neighbors="opinions")
+        return self.replace(method="mlp", neighbors="opinions", losses={})
 
     def part(self, settings: type[Settings]) -> dict[str, Any]:
         """The values of the fields that `settings` declares."""

@@ -1,24 +1,23 @@
 """The settings whose defaults depend on the graph."""
 
+from amendflow.chosen import chosen
 from amendflow.config import Config
-from amendflow.errors import InputError, option, unknown
+from amendflow.errors import InputError, option
 from amendflow.graph.graph import Graph
-from amendflow.students import BASELINES, METHODS
+from amendflow.methods import is_amend
 from amendflow.tables.columns import Table
 from amendflow.targets.base import MAX_TOLD
 from amendflow.targets.classes import Classes
-from amendflow.teachers import FACT_TEACHERS, OWN, teacher_names
+from amendflow.teachers import FACT_TEACHERS, OWN
 
 WIDE = 256
 """More numbers than this in a row are taken for a bag of words or an embedding."""
 
 
 def check_names(config: Config) -> None:
-    """Refuse a method or a teacher that does not exist, before any graph is read."""
-    if config.method not in METHODS:
-        raise unknown("method", config.method, METHODS)
-    for teacher in sorted({config.teacher, *config.ensemble} - set(teacher_names())):
-        raise unknown("teacher", teacher, teacher_names())
+    """Refuse a method, a teacher or a loss that does not exist, before any graph is read."""
+    for registry, name in chosen(config):
+        registry.check(name)
 
 
 def settle(config: Config, graph: Graph) -> Config:
@@ -30,7 +29,7 @@ def settle(config: Config, graph: Graph) -> Config:
         raise InputError(f"Give your own teacher itself, or its predictions, as {option('teacher')}.")
     if config.codebook and teachers & {OWN, *FACT_TEACHERS}:
         raise InputError("A codebook, which vqgraph needs, is part of a graph network. Choose one as the teacher.")
-    as_published = config.method in BASELINES or not config.context
+    as_published = not is_amend(config.method) or not config.context
     if config.neighbors == "facts" and as_published:
         raise InputError("Only a student with a context reads facts: not a baseline, nor with context=false.")
     neighbors = config.neighbors

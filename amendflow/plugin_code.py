@@ -15,6 +15,7 @@ from types import ModuleType
 from amendflow.errors import InputError
 from amendflow.registry import REGISTERED, declared
 
+_Location = str | PathLike[str]
 _PREFIX = "amendflow_plugin_"
 """Of the modules that files run as, so that a file called `json.py` hides nothing."""
 
@@ -43,8 +44,9 @@ def files_in_use() -> tuple[PluginFile, ...]:
     return _in_use
 
 
-def read_files(paths: Iterable[str | PathLike[str]]) -> tuple[PluginFile, ...]:
+def read_files(paths: _Location | Iterable[_Location] | None) -> tuple[PluginFile, ...]:
     """The files as they are now. Nothing is run."""
+    paths = [paths] if isinstance(paths, str | PathLike) else paths or ()
     files: dict[str, PluginFile] = {}
     for path in dict.fromkeys(Path(path).absolute() for path in paths):
         if not path.is_file():

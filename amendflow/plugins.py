@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from amendflow.errors import InputError
+from amendflow.methods import LOSS_REGISTRY, METHOD_REGISTRY
 from amendflow.nn.fit import Losses
 from amendflow.nn.layers import FeatureLinear
 from amendflow.registry import Registry
-from amendflow.methods import LOSS_REGISTRY, METHOD_REGISTRY
 from amendflow.students.amend import Amend
 from amendflow.students.base import Batch, Method
 from amendflow.students.objective import Step
@@ -18,9 +18,9 @@ from amendflow.teachers.base import Teacher
 from amendflow.teachers.inputs import Features, Inputs
 
 __all__ = [
-    *("method", "teacher", "loss"),
-    *("Amend", "Batch", "FeatureLinear", "Features", "Inputs", "Losses", "Method", "Step", "Student", "Teacher"),
-]
+    "Amend", "Batch", "FeatureLinear", "Features", "Inputs", "Losses", "Method", "Step", "Student", "Teacher",
+    "loss", "method", "teacher",
+]  # fmt: skip
 
 T = TypeVar("T")
 

@@ -34,7 +34,8 @@ REGISTERED: dict[tuple[str, str], Registered] = {}
 @cache
 def declared() -> EntryPoints:
     """The plug-ins that installed packages declare."""
-    return EntryPoints(point for point in entry_points() if point.group in GROUPS.values())
+    every = entry_points()
+    return EntryPoints(point for group in GROUPS.values() for point in every.select(group=group))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from amendflow.data.source import OWN_TEACHER, Reading
 from amendflow.errors import option
 from amendflow.graph.graph import Graph, Role
 from amendflow.graph.splits import assign_roles
+from amendflow.methods import is_amend
 from amendflow.targets.decision import Decision
 
 PERFECT = 0.995
@@ -29,7 +30,7 @@ def idle_edges(graph: Graph, config: Config) -> str | None:
     layout = graph.edge_layout
     had = {"types": layout.type_column, "weights": layout.weights, "direction": layout.directed}
     causes = {
-        option("method", config.method): config.method != "amend",
+        option("method", config.method): not is_amend(config.method),
         option("preset", config.preset): not config.context and config.preset == "paper",
         "context=false": not config.context,
         "neighbors=opinions": config.neighbors == "opinions",

@@ -7,8 +7,8 @@ from functools import cached_property
 from torch import Tensor
 
 from amendflow.errors import InputError
-from amendflow.nn.fit import Losses
 from amendflow.methods import LOSS_REGISTRY
+from amendflow.nn.fit import Losses
 from amendflow.students.base import Batch, Method
 from amendflow.students.student import Student
 

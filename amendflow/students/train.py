@@ -18,6 +18,7 @@ from amendflow.preparation.prepared import Prepared
 from amendflow.students import method_class
 from amendflow.students.base import Batch
 from amendflow.students.inputs import StudentInputs
+from amendflow.students.objective import Objective
 from amendflow.students.on_facts import OnFacts
 from amendflow.students.on_opinions import OnOpinions
 from amendflow.students.student import Student
@@ -60,11 +61,12 @@ def train_student(
         edges = None if adj is None else EdgeFinder(adj, device)
         size = config.batch_size or batch_size_for(len(pool))
         validation_context = inputs.held_out(Role.VALID)
+        objective = Objective(method, student)
 
         def losses(rows: Nodes) -> Losses:
             context = None if inputs.context is None else take(inputs.context, rows).to(device, non_blocking=True)
             x = inputs.columns[inputs.nodes[rows]]
-            return method.forward(student, Batch(rows, x, take(y, rows), context, edges(rows) if edges else None))
+            return objective(Batch(rows, x, take(y, rows), context, edges(rows) if edges else None))
 
         def validate() -> dict[str, float]:
             if not len(data.validation):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from amendflow.errors import InputError, option
+from amendflow_cli.repeat import repeated_job
 
 if TYPE_CHECKING:
     from amendflow_flows.job import Job
@@ -28,6 +29,9 @@ Encoding = Annotated[str | None, _table("Of text files, such as cp1252 or utf-16
 Separator = Annotated[str | None, _table("Between the fields of text files, if it is misjudged.", metavar="CHAR")]
 Decimal = Annotated[str | None, _table("The decimal mark, . or , where a file leaves it open.")]
 Sets = Annotated[list[str] | None, _train("Any other setting; may be repeated.", "--set", metavar="KEY=VALUE")]
+Plugins = Annotated[
+    list[Path] | None, _train("A Python file with your own method, teacher or loss; may be repeated.", metavar="FILE")
+]
 Device = Annotated[str | None, _scale("auto (default), cpu or cuda.")]
 Workers = Annotated[int, _scale("Run this many at once, in local Dask processes.", min=1)]
 Address = Annotated[str | None, _scale("Run on this Dask scheduler.", "--cluster", metavar="ADDRESS")]
@@ -103,9 +107,15 @@ def build_job(
     ] = None,
     config: Annotated[Path | None, _train("A YAML file of settings. Flags win over it.")] = None,
     sets: Sets = None,
+    plugin: Plugins = None,
+    repeats: Annotated[
+        str | None, _train("Repeat this tracked run. Further options win over it.", "--from", metavar="RUN_ID")
+    ] = None,
     device: Device = None,
     workers: Workers = 1,
     cluster: Address = None,
+    *,
+    under: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
 ) -> "Job":
     from amendflow.config import read_settings
     from amendflow.data.source import OWN_TEACHER, Source, is_own_teacher
@@ -132,6 +142,7 @@ def build_job(
         refit=refit, min_precision=min_precision, flag_share=flag_share, device=device,
     )  # fmt: skip
     settings = (read_settings(config) if config else {}) | source.implied_settings() | parse_sets(sets) | flags
+    settings = (under(settings) if under else {}) | settings
     if is_own_teacher(settings.get("teacher")):
         if not (predictions := Path(str(settings["teacher"])).absolute()).exists():
             raise InputError(f"There is no file {predictions} of a teacher's predictions.")
@@ -139,17 +150,19 @@ def build_job(
     elif str(settings.get("teacher")).lower() == OWN_TEACHER:
         raise InputError("Name the file of your own teacher's predictions: --teacher FILE.")
     job = {"source": source, "settings": settings, "name": name or source.name, "seeds": seeds}
+    job |= {"plugins": plugin or (), "repeats": repeats}
     return validated(Job, job | {"cluster": {"workers": workers, "address": cluster}}).anchored()
 
 
 def takes_job(command: Callable[..., None]) -> Callable[..., None]:
     """Give `command` the options of `build_job`, in place of its parameter `job`."""
-    shared = inspect.signature(build_job).parameters
+    shared = {name: one for name, one in inspect.signature(build_job).parameters.items() if name != "under"}
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "job"]
 
     @wraps(command)
     def wrapper(**options: Any) -> None:
-        command(build_job(**{name: options.pop(name) for name in shared}), **options)
+        chosen = {name: options.pop(name) for name in shared}
+        command(repeated_job(build_job, chosen) if chosen["repeats"] else build_job(**chosen), **options)
 
     parameters = [*own, *shared.values()]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

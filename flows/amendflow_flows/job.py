@@ -10,6 +10,8 @@ from amendflow.config import NAMED_SPLITS, Config, resolve
 from amendflow.data.source import Source
 from amendflow.defaults import check_names
 from amendflow.errors import InputError
+from amendflow.methods import is_amend
+from amendflow.plugin_code import read_files, use_files
 from amendflow.validation import validated
 
 
@@ -37,21 +39,28 @@ class Job(BaseModel):
     trials: int = Field(0, ge=0, le=10_000)
     """0 for a plain run."""
     cluster: Cluster = Cluster()
+    plugins: tuple[Path, ...] = ()
+    """Python files. `anchored` runs them; reading a stored job does not."""
+    repeats: str | None = None
+    """The run that `--from` named."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
         check_name(self.name)
         config = self.configs()[-1]
+        return self if self.plugins else self._with_known_models(config)
+
+    def _with_known_models(self, config: Config) -> Self:
         check_names(config)
-        if self.trials and config.method != "amend":
+        if self.trials and not is_amend(config.method):
             raise InputError(f"A study tunes AMEND's β, γ, k and α; the method {config.method} has no use for them.")
         return self
 
     def with_trials(self, trials: int) -> "Job":
-        return validated(Job, dict(self) | {"trials": trials})
+        return validated(Job, dict(self) | {"trials": trials}).anchored()
 
     def anchored(self) -> "Job":
-        """The same job with absolute paths, once its files are seen to exist."""
+        """The same job with absolute paths, once its files are seen to exist and its plug-ins have been run."""
         settings, split = dict(self.settings), self.config.split
         if split.lower() not in NAMED_SPLITS:
             if not Path(split).is_file():
@@ -61,7 +70,10 @@ class Job(BaseModel):
         if self.source.edges:
             nodes = tuple(map(_existing, self.source.node_files))
             files = {"nodes": nodes if len(nodes) > 1 else nodes[0], "edges": _existing(self.source.edges)}
-        return self.model_copy(update={"settings": settings, "source": self.source.model_copy(update=files)})
+        use_files(read_files(self.plugins))
+        anchors = {"settings": settings, "plugins": tuple(path.absolute() for path in self.plugins)}
+        job = self.model_copy(update=anchors | {"source": self.source.model_copy(update=files)})
+        return job._with_known_models(job.config)
 
     @property
     def config(self) -> Config:

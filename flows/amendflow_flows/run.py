@@ -9,17 +9,20 @@ from typing import Any
 from prefect import flow
 from prefect.runtime import flow_run
 
+from amendflow.chosen import idle_plugins
 from amendflow.config import Config
 from amendflow.data.cautions import cautions
 from amendflow.data.source import Source
 from amendflow.errors import DivergedError
 from amendflow.graph.graph import Graph
 from amendflow.graph.splits import with_split_file
+from amendflow.methods import is_amend
 from amendflow_flows.fanout import Fanout, RunRequest, fanout
 from amendflow_flows.job import Job
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.session import current_session, note_flow_run
 from amendflow_flows.tasks import Handle, Training, stage
+from amendflow_flows.tracking.replay import differences
 
 
 def flow_run_name() -> str:
@@ -65,13 +68,19 @@ def run_flow(job: Job) -> Finished:
     start = time.perf_counter()
     graph = load_task(job.source, job.config)
     loading = time.perf_counter() - start
-    with fanout(current_session(), job.cluster) as cells:
+    session = current_session()
+    changed = differences(session.store, job.repeats, graph.value) if job.repeats else {}
+    for message in (*idle_plugins([job.config]), *changed.values()):
+        session.listener.say(message)
+    with fanout(session, job.cluster) as cells:
         orders = [
             RunRequest(training, job.name, f"{run_name(training.config)}, {_now()}", "run")
             for training in (Training(graph.value, config) for config in job.configs())
         ]
         finished = score_all(cells, graph, orders, "seeds")
     finished.runs[0]["seconds"]["load"] = loading
+    for run in finished.runs if job.repeats else ():
+        run["repeats"] = {"run_id": job.repeats, "changed": list(changed)}
     return finished
 
 
@@ -103,5 +112,6 @@ def run_name(config: Config) -> str:
     parts = [
         config.method if config.method == "mlp" else f"{config.method}/{'+'.join(config.ensemble) or config.teacher}"
     ]
-    parts += [config.preset] * (config.preset != "default") + [tuned_values(config)] * (config.method == "amend")
+    parts += [f"+{name}" for name in config.losses]
+    parts += [config.preset] * (config.preset != "default") + [tuned_values(config)] * is_amend(config.method)
     return " ".join([*parts, f"seed {config.seed}"])

@@ -115,4 +115,5 @@ def _command(stored: dict[str, Any]) -> list[str]:
     except InputError as error:
         return [f"not runnable: {error}"]
     command = ["tune", "--trials", str(job.trials)] if job.trials else ["run"]
+    command += [word for path in job.plugins for word in ("--plugin", str(path))]
     return [*command, *job.source.flags(), *(f"--set={key}={value}" for key, value in job.settings.items())]

@@ -12,8 +12,9 @@ from typing import Any, Generic, Literal, TypeVar
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
+from amendflow.chosen import chosen
 from amendflow.config import Config
-from amendflow.defaults import check_names, plugged_in, settle
+from amendflow.defaults import check_names, settle
 from amendflow.errors import AmendError, DivergedError, InputError
 from amendflow.graph.graph import Graph
 from amendflow.observer import Observer, Observers
@@ -130,12 +131,13 @@ def _plug_in(training: Training) -> None:
         check_names(training.config)
     except InputError as error:
         raise AmendError(f"On a worker: {error} Install that package on every worker.") from error
-    for kind, name in plugged_in(training.config):
-        package = REGISTERED[kind, name].module.partition(".")[0]
+    for registry, name in chosen(training.config):
+        found = REGISTERED.get((registry.kind, name))
+        package = found.module.partition(".")[0] if found else ""
         if package in training.code and package_digest(package) != training.code[package]:
             raise AmendError(
-                f"A worker has other code for the {kind} {name!r}. Install the same {package} on every worker, and "
-                "restart them."
+                f"A worker has other code for the {registry.kind} {name!r}. Install the same {package} on every "
+                "worker, and restart them."
             )
 
 
