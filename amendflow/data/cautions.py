@@ -58,7 +58,7 @@ def _split_caution(graph: Graph, config: Config) -> str | None:
             remedy = f"with {option('split', 'public' if graph.roles is not None else 'FILE.npz')}"
         return (
             "The scores cannot be trusted: your teacher may have been trained on the labels of nodes that this "
-            f"{config.split.lower()} split holds out. Give the split that it was trained with, {remedy}."
+            f"{config.split.lower()} split holds out. Give the teacher's own split {remedy}."
         )
     if graph.stand_ins and not graph.split_file:
         what = "The scores" if "test_mask" in graph.stand_ins else "Confidences, intervals and validation scores"

@@ -22,7 +22,7 @@ from amendflow.targets.classes import Classes
 from amendflow.targets.spelling import label_places
 
 _SCALES: dict[str, Scale | None] = {"probability": "probabilities", "logit": "logits", "score": None}
-"""What the name of a column of scores may be, or start with."""
+"""What the name of a column of scores may be or, where it says the scale, start with."""
 
 
 def teacher_sheet(table: Path | Frame, graph: Graph, form: FileFormat) -> Sheet:
@@ -67,9 +67,12 @@ def table_scores(sheet: Sheet, graph: Graph) -> Scores:
 def _by_class(sheet: Sheet, names: list[str], graph: Graph) -> tuple[Scores, list[str]] | None:
     if not graph.classes:
         return None
-    word = next((word for word in _SCALES if any(column_key(n).startswith(f"{word}_") for n in names)), "")
+    starts = {name: column_key(name).replace(" ", "_") for name in names if name}
+    word = next(
+        (w for w, scale in _SCALES.items() if scale and any(s.startswith(f"{w}_") for s in starts.values())), ""
+    )
     prefix, found = word and f"{word}_", dict[int, str]()
-    for name in (name for name in names if name and column_key(name).startswith(prefix)):
+    for name in (name for name, start in starts.items() if start.startswith(prefix)):
         try:
             (place,) = label_places(graph.classes, [name[len(prefix) :]])
         except InputError:

@@ -143,7 +143,7 @@ def test_numbers_and_sets():
     assert np.array_equal(taught(frame, sets)[0] > 0, LOGITS > 0)
 
 
-@pytest.mark.parametrize("prefix", ["probability_", ""])
+@pytest.mark.parametrize("prefix", ["probability_", "Probability ", ""])
 def test_a_file_goes_by_id_and_by_the_names_of_its_columns(tmp_path, prefix):
     frame = pd.DataFrame(CHANCES, columns=[prefix + name for name in NAMES]).assign(id=IDS, prediction="ant")
     paths = {name: tmp_path / f"{name}.csv" for name in ("nodes", "edges", "teacher")}
