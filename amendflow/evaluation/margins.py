@@ -36,6 +36,11 @@ class Margin:
         """From both models' `bootstrap_noise`. With none, any gap may be chance."""
         return cls(gap, float(np.std(np.subtract(first, second), ddof=1)) if len(first) > 1 else math.inf)
 
+    @classmethod
+    def unpaired(cls, gap: float, *noises: Sequence[float]) -> "Margin":
+        """Between scores on different nodes, from the `bootstrap_noise` of those that have any."""
+        return cls(gap, math.sqrt(sum(np.var(noise, ddof=1) for noise in noises if len(noise) > 1)))
+
     @property
     def width(self) -> float:
         """Gaps under this may be chance."""

@@ -1,123 +1,107 @@
 """The page that answers: can I ship this model?"""
 
+import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from amendflow.errors import AmendError
-from amendflow.evaluation.names import METRICS, MODELS
+from amendflow.evaluation.findings import judge, margin
+from amendflow.evaluation.names import BLIND, METRICS, MODELS, is_share, shown
 from amendflow.evaluation.timing import typical_latencies
-from amendflow.files import atomic
+from amendflow.files import open_output
 from amendflow.model.bundle import Bundle
+from amendflow.model.card import Card
 from amendflow.observer import SILENT, Observer
 from amendflow.report import figures
-from amendflow.report.page import Picture, Table, render
+from amendflow.report.completion import completed_card
+from amendflow.report.later_report import Later as Later
+from amendflow.report.later_report import later_page
+from amendflow.report.page import Part, Table, Terms, render
+from amendflow.report.parts import closer_look, identity, score_table
 from amendflow.serving.predictor import Predictor
 
-FEW_NODES = 200
-POORLY_CALIBRATED = 0.08
-RARELY_FOUND = 0.3
+_MEANINGS = {
+    "teacher": "The slow model that the student learnt from.",
+    "student": "The small MLP that ships.",
+    "student_new_neighbors": "The student when the label of no neighbour is known.",
+    "student_no_edges": "The student when it is told of no neighbours.",
+    "trees": "LightGBM on a node's columns and on facts about its neighbours.",
+    "mlp": "An MLP that was trained on the columns alone.",
+    "constant": "The same answer for every node, chosen with the test labels in sight.",
+    "shuffled": "The student's answers, given to the wrong nodes: what guessing scores.",
+}
 
 
-def write_report(bundle: Bundle, path: Path, observer: Observer = SILENT) -> None:
-    card = bundle.card | {"test": bundle.card["test"] | _missing_floor(bundle.card, observer)}
-    config, sizes = card["config"], card["graph"]
-    metrics = [metric for metric in METRICS if metric in card["test"]["student"]]
-    scores = [
-        [MODELS[model], *(f"{100 * card['test'][model][m]:.1f}" for m in metrics)]
-        for model in MODELS
-        if model in card["test"]
+def write_report(bundle: Bundle, path: Path, observer: Observer = SILENT, *, later: Later | None = None) -> None:
+    """Write one self-contained HTML page about a model.
+
+    Args:
+        bundle: The model, of any format.
+        path: The file to write or replace.
+        observer: Told of the training of a plain MLP, which a run on a built-in graph leaves until now.
+        later: Makes the page about these nodes, in place of the test nodes.
+
+    Example:
+        >>> import tempfile
+        >>> import amendflow
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     write_report(amendflow.distill("demo:500").predictor.bundle, Path(folder, "report.html"))
+    """
+    page = later_page(bundle, later) if later else _page(bundle, completed_card(bundle, observer))
+    with open_output(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _page(bundle: Bundle, card: Card) -> str:
+    verdict, findings = judge(card, bundle.classes)
+    parts: list[Part | None] = [
+        _scores(card),
+        _leads(card),
+        *closer_look(card, bundle.classes),
+        figures.importances(card, "score") if card.importances else None,
+        figures.by_degree(card) if card.by_degree.get("bins") else None,
+        figures.curves(card),
+        _costs(bundle),
+        _terms(card),
+        Table("Settings", ["setting", "value"], list(card.config.items()), folded=True),
     ]
-    by_class = card["per_class"]
-    classes = [
-        [
-            name,
-            *(f"{100 * by_class[key][i]:.1f}" for key in ("precision", "recall", "f1")),
-            f"{by_class['support'][i]:,}",
-        ]
-        for i, name in enumerate(bundle.classes)
-    ]
-    seconds = typical_latencies(Predictor(bundle))
-    costs = [
-        ["one prediction, median", f"{1e6 * np.median(seconds):.0f} µs"],
-        ["one prediction, 99th percentile", f"{1e6 * np.quantile(seconds, 0.99):.0f} µs"],
-        ["parameters", f"{bundle.network.size:,}"],
-        ["whole bundle", f"{sum(map(len, bundle.files().values())) / 1e6:.2f} MB"],
-    ]
-    new = "new to every model" if config["setting"] == "inductive" else "whose features and edges training saw"
-    parts: list[Table | Picture] = [
-        Table("Scores", ["%", *map(METRICS.__getitem__, metrics)], scores, f"On {sizes['test']:,} test nodes, {new}."),
-        Picture("Accuracy by degree", figures.by_degree(card)),
-        Table(
-            "The student by class",
-            ["class", "precision", "recall", "F1", "test nodes"],
-            classes,
-            folded=len(classes) > 30,
-        ),
-        Picture("Confusion matrix", figures.confusion(card, bundle.classes), "The student; 30 classes at most."),
-        Picture("Calibration", figures.calibration(card), "A dot's area shows its number of test nodes."),
-        Picture("Training", figures.curves(card)),
-        Table("Latency and size", ["", ""], costs, "Measured just now on this machine: predict_one on a typical node."),
-        Table("Settings", ["setting", "value"], list(config.items()), folded=True),
-    ]
-    subtitle = (
-        f"{sizes['nodes']:,} nodes, {sizes['edges']:,} edges, {sizes['classes']} classes, {sizes['train']:,} training "
-        f"labels. Method {config['method']}, preset {config['preset']}, seed {config['seed']}."
+    sizes = card.graph
+    graph = f"{sizes.nodes:,} nodes, {sizes.edges:,} edges, {bundle.target.describe()}, {sizes.train:,} training labels."
+    return render(f"Can I ship {card.name}?", f"{identity(card)} {graph}", [*filter(None, parts)], findings, verdict)
+
+
+def _scores(card: Card) -> Table:
+    scores = card.test | {"constant": card.blind["constant"]}
+    rows = {name: scores[model] for model, name in (MODELS | BLIND).items() if model in scores}
+    new = "new to every model" if card.config["setting"] == "inductive" else "whose columns and edges training saw"
+    return score_table(card, rows, f"On {card.graph.test:,} test nodes, {new}.")
+
+
+def _leads(card: Card) -> Table:
+    metric, rows = card.judged_by, []
+    for model, name in (MODELS | BLIND).items():
+        if model != "student" and model in card.noise and math.isfinite((lead := margin(card, model)).error):
+            gap = f"{'+' * (lead.gap > 0)}{shown(metric, lead.gap)} ± {shown(metric, lead.width)}"
+            rows.append([name, gap, "better" if lead.ahead else "worse" if lead.behind else "unclear"])
+    note = (
+        f"In {'points of ' * is_share(metric)}{METRICS[metric]}. A margin is half of a 95% interval from a paired "
+        "bootstrap of the test nodes. It leaves out the luck of training, which more seeds would show."
     )
-    with atomic(path) as scratch:
-        scratch.write_text(render(f"Can I ship {card['name']}?", subtitle, parts, _findings(bundle, card)), "utf-8")
+    return Table("The student's lead", ["over", "lead", "student is"], rows, note)
 
 
-def _missing_floor(card: dict[str, Any], observer: Observer) -> dict[str, Any]:
-    """Runs on built-in graphs skip the plain MLP to save time, since it can be trained on the same split now."""
-    if "mlp" in card["test"] or card["config"]["method"] == "mlp" or not card["dataset"]:
-        return {}
-    from amendflow.api import distill
-    from amendflow.data.catalog import load_dataset
-
-    try:
-        graph = load_dataset(card["dataset"], observer)
-        result = distill(
-            graph, observer=observer, **card["config"] | {"method": "mlp", "refit": False, "device": "auto"}
-        )
-    except AmendError:
-        return {}
-    return {"mlp": result.scores["student"]} if result.predictor.bundle.card["graph"] == card["graph"] else {}
+def _costs(bundle: Bundle) -> Table:
+    seconds = typical_latencies(Predictor(bundle))
+    rows = [
+        ["one prediction, median", f"{1e6 * np.median(seconds):,.0f} µs"],
+        ["one prediction, 99th percentile", f"{1e6 * np.quantile(seconds, 0.99):,.0f} µs"],
+        ["parameters", f"{bundle.network.size:,}"],
+        ["whole bundle", f"{sum(map(len, bundle.files().values())) / 1e6:,.2f} MB"],
+    ]
+    note = "Measured as this page was written: predict_one on a typical node."
+    return Table("Latency and size", ["", ""], rows, note)
 
 
-def _findings(bundle: Bundle, card: dict[str, Any]) -> list[tuple[bool, str]]:
-    """Each says whether it is good news. A gap counts when it is past twice the score's standard error."""
-    test, nodes = card["test"], card["graph"]["test"]
-    metric = card["metric"] if card["metric"] in test["student"] else "accuracy"
-    score = {model: 100 * scores[metric] for model, scores in test.items()}
-    student, name = score["student"], METRICS[metric]
-    noise = max(2 * np.sqrt(student * (100 - student) / nodes), 1)
-    findings = []
-    if "teacher" in score:
-        text = f"The student's {name} is {student:.1f}, against {score['teacher']:.1f} for its teacher."
-        findings.append((student > score["teacher"] - noise, f"{text} Gaps under about {noise:.1f} may be chance."))
-    if "mlp" in score:
-        helps = student > score["mlp"] + noise
-        findings.append(
-            (helps, f"A plain MLP scores {score['mlp']:.1f}, so the graph {'helps' if helps else 'adds little'}.")
-        )
-    elif "teacher" in score:
-        findings.append((False, "No plain MLP was trained to compare with. Train with compare_mlp set to true."))
-    if (alone := score["student_no_edges"]) < student - noise:
-        findings.append((False, f"Without edges the student scores {alone:.1f}: send each node's neighbours."))
-    error = test["student"]["calibration_error"]
-    findings.append((error < POORLY_CALIBRATED, f"Its confidence is off by {100 * error:.1f} points on average."))
-    by_class = zip(bundle.classes, card["per_class"]["recall"], card["per_class"]["support"], strict=True)
-    if missed := [repr(label) for label, recall, support in by_class if support and recall < RARELY_FOUND]:
-        findings.append((False, f"It finds under {RARELY_FOUND:.0%} of the nodes of: {', '.join(missed[:10])}."))
-    for applies, text in (
-        (nodes < FEW_NODES, f"There are only {nodes} test nodes, so every figure here is rough."),
-        (
-            card["config"]["setting"] == "transductive",
-            "These scores say little about new nodes. Train inductively for that.",
-        ),
-        (card["config"]["refit"], "The shipped model was refitted on all labels after these scores were taken."),
-    ):
-        findings += [(False, text)] * applies
-    return findings
+def _terms(card: Card) -> Terms:
+    names = (MODELS | BLIND).items()
+    return Terms("The models", {name: _MEANINGS[model] for model, name in names if model in card.test | card.blind})

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
+from amendflow.evaluation.findings import Finding, Verdict
 from amendflow.report.style import png, sheet, svg, text_width
 
 SCREENS = {"phone": 42, "tablet": 84, "desktop": 134}
@@ -86,11 +87,14 @@ class Terms:
 Part = Table | Picture | Terms
 
 
-def render(title: str, subtitle: str, parts: Sequence[Part], findings: Sequence[tuple[bool, str]] = ()) -> str:
-    """The page. Each of the `findings` says whether it is good news."""
+def render(
+    title: str, subtitle: str, parts: Sequence[Part], findings: Sequence[Finding] = (), verdict: Verdict | None = None
+) -> str:
+    """The page, which opens with the `verdict` and the `findings`."""
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
     environment.tests["long"] = _is_long
-    return environment.get_template("page.html").render(title=title, subtitle=subtitle, parts=parts, findings=findings)
+    page = environment.get_template("page.html")
+    return page.render(title=title, subtitle=subtitle, parts=parts, findings=findings, verdict=verdict)
 
 
 def _is_long(cell: object) -> bool:

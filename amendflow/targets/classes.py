@@ -189,8 +189,9 @@ class Classes(Target):
     def details(self, y: Array, answers: Answers) -> dict[str, Any]:
         found = details.of_classes(y, answers, self.width)
         if self.positive is not None and y.min() != y.max():
-            found["ranking"] = details.of_ranking(y == self.positive, answers.evidence[:, self.positive])
-            found["ranking"]["positive"] = self.classes[self.positive]
+            decided = [found["per_class"][key][self.positive] for key in ("recall", "precision")]
+            ranking = details.of_ranking(y == self.positive, answers.evidence[:, self.positive])
+            found["ranking"] = ranking | {"positive": self.classes[self.positive], "decided": decided}
         return found
 
     def flagging(self, y: Array, answers: Answers, decision: Decision) -> Flagging | None:

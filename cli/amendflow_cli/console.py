@@ -41,12 +41,25 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, default=str))
 
 
-def show_table(title: str, headers: Iterable[str], rows: Iterable[Iterable[object]], console: Console = out) -> None:
+def explain(sentences: str) -> None:
+    """Prose, which unlike a path or a command may be broken between words."""
+    out.print(plain(sentences))
+
+
+def show_table(
+    title: str, headers: Iterable[str], rows: Iterable[Iterable[object]], console: Console = out, numbers: bool = False
+) -> None:
+    """With `numbers`, all columns but the first are set close and to the right."""
     table = Table(
-        title=plain(title) or None, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, min_width=len(title)
+        title=plain(title) or None,
+        title_justify="left",
+        title_style="bold",
+        box=box.SIMPLE_HEAD,
+        min_width=len(title),
+        collapse_padding=numbers,
     )
-    for header in headers:
-        table.add_column(header, overflow="fold")
+    for place, header in enumerate(headers):
+        table.add_column(header, overflow="fold", justify="right" if numbers and place else "left")
     for row in rows:
         table.add_row(*map(plain, row))
     console.print(table)

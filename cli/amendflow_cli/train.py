@@ -1,16 +1,21 @@
 """`amend run`, and what `amend tune` shares with it."""
 
+from collections.abc import Iterator
 from statistics import mean, stdev
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from amendflow_cli.console import Display, print_json, say, show_next, show_table
+from amendflow_cli.console import Display, explain, print_json, say, show_next, show_table
 from amendflow_cli.options import Json, takes_job
 
 if TYPE_CHECKING:
     from amendflow_flows.job import Job
     from amendflow_flows.run import Finished
+
+_HEADING = 9
+"""The width at which a heading wraps, so that five scores with their spreads fit in 80 columns."""
 
 Promote = Annotated[
     bool, typer.Option("--promote", help="Make the model champion if it is no worse than the champion.")
@@ -24,7 +29,7 @@ def run(job: "Job", promote: Promote = False, as_json: Json = False) -> None:
     if as_json:
         print_json({"runs": finished.runs, "promotion": finished.promotion})
         return
-    show_scores(job, finished.runs)
+    show_scores(job, finished.runs, finished.metric)
     show_ending(finished)
 
 
@@ -43,18 +48,37 @@ def train_job(job: "Job", promote: bool) -> "Finished":
             return train(job, promote)
 
 
-def show_scores(job: "Job", runs: list[dict[str, Any]]) -> None:
-    from amendflow.evaluation.names import METRICS, MODELS
+def show_scores(job: "Job", runs: list[dict[str, Any]], metric: str) -> None:
+    """Every model's test scores, who wins by `metric` if the student does not, and the first run's notes."""
+    from amendflow.evaluation.names import METRICS, MODELS, heading, is_share
 
-    metrics = [metric for metric in METRICS if metric in runs[0]["student"]]
+    metrics = [one for one in METRICS if one in runs[0]["student"]]
     rows = [
-        (title, *(spread([run[model].get(metric) for run in runs]) for metric in metrics))
+        (title, *(spread([run[model].get(one) for run in runs], one) for one in metrics))
         for model, title in MODELS.items()
         if model in runs[0]
     ]
+    percent = all(map(is_share, metrics))
+    headings = [fill(METRICS[one] if percent else heading(one), _HEADING, break_long_words=False) for one in metrics]
     nodes = "new test nodes" if job.config.setting == "inductive" else "test nodes, transductive"
-    seeds = f", mean ± sd over {len(runs)} seeds" if len(runs) > 1 else ""
-    show_table(f"Scores (%) on {nodes}{seeds}", ("model", *(METRICS[metric] for metric in metrics)), rows)
+    seeds = f", mean±sd over {len(runs)} seeds" if len(runs) > 1 else ""
+    show_table(f"Scores{' (%)' * percent} on {nodes}{seeds}", ("model", *headings), rows, numbers=True)
+    for note in _winners(runs, metric):
+        explain(note)
+    for note in runs[0].get("notes", ()):
+        explain(f"Seed {runs[0]['seed']}: {note}" if seeds else note)
+
+
+def _winners(runs: list[dict[str, Any]], metric: str) -> Iterator[str]:
+    from amendflow.evaluation.names import METRICS, shown
+
+    scored = [run for run in runs if metric in run["student"]]
+    for model, wins in (("trees", "Boosted trees win"), ("mlp", "A plain MLP, which ignores the graph, wins")):
+        if scored and model in scored[0]:
+            theirs, ours = (mean(run[name][metric] for run in scored) for name in (model, "student"))
+            if theirs > ours:
+                scores = f"{shown(metric, theirs)} against the student's {shown(metric, ours)}"
+                yield f"{wins} in {METRICS[metric]}: {scores}. The report says whether that may be chance."
 
 
 def show_ending(finished: "Finished", *more: tuple[str, str]) -> None:
@@ -69,6 +93,11 @@ def show_ending(finished: "Finished", *more: tuple[str, str]) -> None:
     )
 
 
-def spread(scores: list[float | None]) -> str:
-    values = [100 * score for score in scores if score is not None]
-    return "" if not values else f"{mean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
+def spread(scores: list[float | None], metric: str) -> str:
+    """The mean of the scores that exist and, of several, their standard deviation."""
+    from amendflow.evaluation.names import shown
+
+    if not (values := [score for score in scores if score is not None]):
+        return ""
+    middle = mean(values)
+    return shown(metric, middle) + (f"±{shown(metric, stdev(values), like=middle)}" if len(values) > 1 else "")
