@@ -53,11 +53,16 @@ def conclude(card: Card, found: list[Finding], answers: tuple[str, str, str]) ->
 
 
 def in_brief(card: Card) -> dict[str, Any]:
-    """What a command says beside the scores: the `threshold`, any `caution`, and `notes` for people."""
+    """What a command says beside the scores: the `metric`, the `threshold`, any `caution`, and `notes` for people."""
     learnt, floor = against_blind(card)
     notes = [None if learnt else f"Do not ship. {floor}", card.caution, _threshold_note(card), _refit_note(card)]
     threshold = {nodes: found.model_dump() for nodes, found in card.flagging.items()}
-    return {"threshold": threshold or None, "caution": card.caution, "notes": list(filter(None, notes))}
+    return {
+        "metric": card.judged_by,
+        "threshold": threshold or None,
+        "caution": card.caution,
+        "notes": [*filter(None, notes)],
+    }
 
 
 def margin(card: Card, other: str) -> Margin:
@@ -178,7 +183,9 @@ def _said(card: Card, model: str) -> str:
 
 
 def _versus(card: Card, model: str) -> str:
-    return f"{_said(card, model)} against the student's {_said(card, 'student')}{_margin_note(card, margin(card, model))}"
+    return (
+        f"{_said(card, model)} against the student's {_said(card, 'student')}{_margin_note(card, margin(card, model))}"
+    )
 
 
 def _margin_note(card: Card, lead: Margin) -> str:

@@ -48,7 +48,7 @@ class Card(BaseModel):
     """Why the scores cannot be trusted."""
     flagging: dict[str, Flagging] = {}
     """If a threshold was asked for: on `validation` and on `test` nodes."""
-    importances: list[tuple[str, float]] = []
+    importances: dict[str, float] = {}
     """The columns and neighbour facts that move predictions most, with the mean size of their effect."""
 
     # The rest is of the test nodes. A task fills what applies to it.

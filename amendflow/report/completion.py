@@ -21,14 +21,18 @@ def _with_blind_answers(card: Card, target: Target) -> Card:
     """Cards of formats 1 and 2 have none, but their counts give back each test node's class and prediction."""
     support = np.array(card.per_class["support"], int)
     if whole := len(card.confusion["classes"]) == target.width:
-        y, predicted = np.divmod(np.repeat(np.arange(target.width**2), np.ravel(card.confusion["counts"])), target.width)
+        y, predicted = np.divmod(
+            np.repeat(np.arange(target.width**2), np.ravel(card.confusion["counts"])), target.width
+        )
     else:
         # Only who was right is known, which is enough for accuracy.
         y = np.repeat(np.arange(target.width), support)
         right = np.arange(len(y)) - (support.cumsum() - support)[y] < np.rint(support * card.per_class["recall"])[y]
         predicted = np.where(right, y, (y + 1) % target.width)
     metric = "macro_f1" if whole and card.metric != "accuracy" else "accuracy"
-    return card.model_copy(update=evidence(target, metric, y, {"student": Answers(predicted, target.vectors(predicted))}))
+    return card.model_copy(
+        update=evidence(target, metric, y, {"student": Answers(predicted, target.vectors(predicted))})
+    )
 
 
 def _with_plain_mlp(card: Card, observer: Observer) -> Card:

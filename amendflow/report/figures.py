@@ -22,7 +22,6 @@ _COUNTED_CLASSES = 8
 """With more, a confusion matrix's cells are too small for their counts."""
 _NAMED_CLASSES = 15
 """With more, its columns are too narrow for a name each."""
-_IMPORTANCES = 12
 
 
 def precision_recall(card: Card) -> Picture:
@@ -97,7 +96,7 @@ def calibration(card: Card) -> Picture:
 
 def importances(card: Card, unit: str) -> Picture:
     """The columns and neighbour facts with the largest mean effect, which is in `unit`."""
-    names, effects = zip(*card.importances[:_IMPORTANCES], strict=True)
+    names, effects = list(card.importances), list(card.importances.values())
     canvas, axes = figure("", "mean size of the effect", "", (PANEL[0], 0.7 + 0.33 * len(names)))
     axes.barh(range(len(names)), effects, 0.28, color=_STUDENT)
     # Above its bar, a name has the panel's whole width.
@@ -105,7 +104,9 @@ def importances(card: Card, unit: str) -> Picture:
         axes.text(0, place - 0.2, f" {name}", va="bottom", in_layout=False)
     axes.set(yticks=[], ylim=(len(names) - 0.6, -0.8))
     axes.locator_params(axis="x", nbins=5)
-    note = f"How far each column or fact moves a test node's {unit}, up or down. It shows what the model uses, not causes."
+    note = (
+        f"How far each column or fact moves a test node's {unit}, up or down. It shows what the model uses, not causes."
+    )
     return Picture("What matters overall", [canvas], note)
 
 

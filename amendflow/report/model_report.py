@@ -66,7 +66,9 @@ def _page(bundle: Bundle, card: Card) -> str:
         Table("Settings", ["setting", "value"], list(card.config.items()), folded=True),
     ]
     sizes = card.graph
-    graph = f"{sizes.nodes:,} nodes, {sizes.edges:,} edges, {bundle.target.describe()}, {sizes.train:,} training labels."
+    graph = (
+        f"{sizes.nodes:,} nodes, {sizes.edges:,} edges, {bundle.target.describe()}, {sizes.train:,} training labels."
+    )
     return render(f"Can I ship {card.name}?", f"{identity(card)} {graph}", [*filter(None, parts)], findings, verdict)
 
 

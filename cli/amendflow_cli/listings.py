@@ -18,6 +18,7 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List the newest runs."""
+    from amendflow.evaluation.names import shown
     from amendflow_flows.models import has_store, open_store
 
     found = []
@@ -36,7 +37,7 @@ def runs(
                 f"{datetime.fromisoformat(run['started']).astimezone():%m-%d %H:%M}",
                 f"{run['experiment']}: {run['name']}",
                 run["status"].lower(),
-                "" if run["student"] is None else f"{100 * run['student']:.1f}",
+                "" if run["student"] is None else shown(run["metric"], run["student"]),
                 "champion" if run["champion"] else "kept" if run["model"] else "",
             )
             for run in found

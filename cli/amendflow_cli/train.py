@@ -29,7 +29,7 @@ def run(job: "Job", promote: Promote = False, as_json: Json = False) -> None:
     if as_json:
         print_json({"runs": finished.runs, "promotion": finished.promotion})
         return
-    show_scores(job, finished.runs, finished.metric)
+    show_scores(job, finished.runs)
     show_ending(finished)
 
 
@@ -48,8 +48,8 @@ def train_job(job: "Job", promote: bool) -> "Finished":
             return train(job, promote)
 
 
-def show_scores(job: "Job", runs: list[dict[str, Any]], metric: str) -> None:
-    """Every model's test scores, who wins by `metric` if the student does not, and the first run's notes."""
+def show_scores(job: "Job", runs: list[dict[str, Any]]) -> None:
+    """Every model's test scores, who wins if the student does not, and the first run's notes."""
     from amendflow.evaluation.names import METRICS, MODELS, heading, is_share
 
     metrics = [one for one in METRICS if one in runs[0]["student"]]
@@ -63,7 +63,7 @@ def show_scores(job: "Job", runs: list[dict[str, Any]], metric: str) -> None:
     nodes = "new test nodes" if job.config.setting == "inductive" else "test nodes, transductive"
     seeds = f", mean±sd over {len(runs)} seeds" if len(runs) > 1 else ""
     show_table(f"Scores{' (%)' * percent} on {nodes}{seeds}", ("model", *headings), rows, numbers=True)
-    for note in _winners(runs, metric):
+    for note in _winners(runs, runs[0].get("metric", "")):
         explain(note)
     for note in runs[0].get("notes", ()):
         explain(f"Seed {runs[0]['seed']}: {note}" if seeds else note)
@@ -93,7 +93,7 @@ def show_ending(finished: "Finished", *more: tuple[str, str]) -> None:
     )
 
 
-def spread(scores: list[float | None], metric: str) -> str:
+def spread(scores: list[float | None], metric: str = "accuracy") -> str:
     """The mean of the scores that exist and, of several, their standard deviation."""
     from amendflow.evaluation.names import shown
 

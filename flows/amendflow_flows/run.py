@@ -14,6 +14,7 @@ from amendflow.config import Config
 from amendflow.data.cautions import cautions
 from amendflow.data.source import Source
 from amendflow.errors import DivergedError
+from amendflow.evaluation.findings import in_brief
 from amendflow.graph.graph import Graph
 from amendflow.graph.splits import with_split_file
 from amendflow.methods import is_amend
@@ -93,6 +94,7 @@ def score_all(cells: Fanout, graph: Handle[Graph], orders: list[RunRequest], wha
         test, validation = (outcome.card.test, outcome.card.validation) if outcome.card else ({}, None)
         runs[place] = {"run_id": run_id, "seed": seed, **test, "seconds": outcome.seconds}
         runs[place] |= {"validation": validation, "cached": outcome.cached}
+        runs[place] |= in_brief(outcome.card) if outcome.card else {}
         failures.extend([outcome.failure] if outcome.failure else [])
         metrics.append(outcome.metric)
         current_session().listener.advance(what, len(runs), len(orders), {})

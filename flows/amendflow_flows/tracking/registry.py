@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from mlflow.entities import LoggedModelOutput, Run
@@ -66,4 +67,6 @@ def load_bundle(store: Store, version: ModelVersion, *, as_scored: bool = False)
     run = store.client.get_run(str(version.run_id))
     path = "scored" if as_scored and run.data.params.get("refit") == "True" else f"student/{BUNDLE}"
     with tempfile.TemporaryDirectory() as folder:
-        return Bundle.load(Path(store.client.download_artifacts(run.info.run_id, path, folder)))
+        bundle = Bundle.load(Path(store.client.download_artifacts(run.info.run_id, path, folder)))
+    origin = {"registered": f"{version.name}, version {version.version}", "run": run.info.run_id}
+    return replace(bundle, card=bundle.card.model_copy(update=origin))

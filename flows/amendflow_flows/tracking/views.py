@@ -68,6 +68,7 @@ def summaries(store: Store, name: str | None, limit: int, everything: bool) -> l
             "status": run.info.status,
             "started": datetime.fromtimestamp(run.info.start_time / 1000, UTC).isoformat(),
             "student": run.data.metrics.get(f"test/student/{run.data.tags.get('metric')}"),
+            "metric": run.data.tags.get("metric"),
             "model": run.info.status == "FINISHED" and run.data.tags.get("kind") in ("run", "best", "study"),
             "champion": run.info.run_id in champions,
             "promotion": run.data.tags.get("promotion"),
