@@ -68,8 +68,8 @@ class Job(BaseModel):
             settings["split"] = str(Path(split).absolute())
         files: dict[str, Any] = {}
         if self.source.edges:
-            nodes = tuple(map(_existing, self.source.node_files))
-            files = {"nodes": nodes if len(nodes) > 1 else nodes[0], "edges": _existing(self.source.edges)}
+            nodes = tuple(map(existing_table, self.source.node_files))
+            files = {"nodes": nodes if len(nodes) > 1 else nodes[0], "edges": existing_table(self.source.edges)}
         use_files(read_files(self.plugins))
         anchors = {"settings": settings, "plugins": tuple(path.absolute() for path in self.plugins)}
         job = self.model_copy(update=anchors | {"source": self.source.model_copy(update=files)})
@@ -85,8 +85,8 @@ class Job(BaseModel):
         return [first.replace(seed=first.seed + offset, **changes) for offset in range(self.seeds)]
 
 
-def _existing(path: Path) -> Path:
-    """A table may also be a folder of Parquet files."""
+def existing_table(path: Path) -> Path:
+    """Its absolute path. A table may also be a folder of Parquet files."""
     if not (path.is_file() or path.is_dir()):
         raise InputError(f"There is no file {path.absolute()}.")
     return path.absolute()

@@ -40,7 +40,7 @@ def open_model(model: str) -> Bundle:
 
 def open_identified(model: str) -> tuple[Bundle, str]:
     """The bundle, and hex digits that tell it from other models: its run's id, or its folder's fingerprint."""
-    if _is_folder(model):
+    if is_folder(model):
         return Bundle.load(Path(model)), fingerprint(Path(model))
     return _Registered(model).open()
 
@@ -49,10 +49,11 @@ def model_source(model: str) -> "ModelSource":
     """Where a server gets `model`, and its later versions if it is a folder or an alias."""
     from amendflow.serving.live import FolderSource
 
-    return FolderSource(Path(model)) if _is_folder(model) else _Registered(model)
+    return FolderSource(Path(model)) if is_folder(model) else _Registered(model)
 
 
-def _is_folder(model: str) -> bool:
+def is_folder(model: str) -> bool:
+    """Whether `model` names a folder, and not a run or a version in the registry."""
     return Path(model).exists() or not (model.startswith("models:/") or model.isalnum())
 
 
