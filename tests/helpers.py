@@ -12,9 +12,11 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import pandas as pd
 import psutil
 import scipy.sparse as sp
 
+from amendflow import Predictor
 from amendflow.data.demo import demo_graph
 from amendflow.graph.graph import from_matrices
 
@@ -34,6 +36,32 @@ def bag_graph(size=600, words=300, classes=4):
 def same_weights(one, other):
     ours, theirs = (model.predictor.bundle.network.arrays() for model in (one, other))
     return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+
+def records(frame):
+    """A frame's rows as dictionaries, with `None` for a missing value."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def add_in_steps(predictor, nodes, edges, known_edge, folder, steps=5):
+    """Adds the nodes and the rows in `edges` in random steps, so that edges come before, with and after their ends.
+
+    The steps are frames and dictionaries in turn. Each is sent twice, and the model is reloaded after some.
+    """
+    rng = np.random.default_rng(len(edges))
+    node_steps, edge_steps = (rng.integers(steps, size=len(part)) for part in (nodes, edges))
+    for step in range(steps):
+        some = nodes[node_steps == step]
+        rows = [known_edge, *(edge for edge, when in zip(edges, edge_steps, strict=True) if when == step)]
+        listed = [{"id": row["id"], "features": row, "label": row.get("label")} for row in records(some)]
+        first, second = [(some, pd.DataFrame(rows)), (listed, rows)][:: 1 if step % 2 else -1]
+        predictor.add(*first)
+        if step % 3 == 1:
+            predictor.save(folder)
+            predictor = Predictor.load(folder)
+        repeat = predictor.add(*second)
+        assert (repeat.nodes, repeat.edges) == (0, 0)
+    return predictor
 
 
 def wait_for(condition, seconds=120, every=0.1):

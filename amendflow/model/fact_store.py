@@ -13,7 +13,7 @@ from amendflow.arrays import Array, Floats, Matrix, Nodes
 from amendflow.model.facts import Fact, Ramps, Recipe
 from amendflow.model.facts_of_one import FactsOfOne
 from amendflow.model.links import HalfEdges, Links, first_past, joined
-from amendflow.model.store import Batch, Neighborhoods, NodeStore, OneNode, distinct, owned
+from amendflow.model.store import Batch, Neighborhoods, NodeStore, OneNode, distinct, label_time, owned
 
 _EDGES_AT_ONCE = 1 << 16
 """Few enough for their signals to stay in cache."""
@@ -164,8 +164,7 @@ class _Survey:
         self._new_rows, self._new_times = store.new_rows(batch), store.new_times(batch)
         self._times, self._horizons = store.times_of(batch)
         self._delay = store.clock.label_delay if store.clock else 0.0
-        # A label must be known before the node is scored: one of the same instant would be a leak.
-        self._label_limits = np.nextafter(self._horizons, -np.inf)
+        self._label_limits = self._horizons
         if batch.label_cutoffs is not None:
             self._label_limits = np.minimum(self._label_limits, batch.label_cutoffs)
 
@@ -187,6 +186,9 @@ class _Survey:
         halves = replace(halves, other=places)
         self._near_rows, self._own_rows = self._rows(near), self._rows(nodes)
         self._near_times = self._node_times(near) if store.clock else np.empty(0)
+        if store.clock:
+            self._near_told = label_time(store.clock, self._near_times)
+            self._own_told = label_time(store.clock, self._node_times(nodes))
         self._totals = self._near_totals(near, given)
         del given
 
@@ -214,7 +216,11 @@ class _Survey:
         stored = store.links.around(near[:0])
         if store.clock:
             limits = self._label_limits[self._label_limits > -np.inf] - self._delay if label_slots else self._horizons
-            if (earliest := limits.min(initial=self._horizons.min(initial=np.inf))) < store.latest:
+            earliest = limits.min(initial=self._horizons.min(initial=np.inf))
+            if label_slots and np.isfinite(earliest):
+                # Taking the delay off need not undo adding it to the last bit, and reading too many edges is harmless.
+                earliest -= 4 * np.spacing(abs(earliest) + self._delay)
+            if earliest < store.latest:
                 stored = store.links.around(near, earliest)
         events = joined([HalfEdges(part.owner, part.other, time=part.time) for part in (stored, owned(given, near))])
         far, sources = distinct(events.other, self._size)
@@ -224,9 +230,9 @@ class _Survey:
             start -= sp.csr_array((np.ones(len(owner)), (owner, undone)), (len(near), len(far))) @ rows
         split, times = len(row_slots), events.time if store.clock else None
         told = np.flatnonzero(rows[sources, split] > 0) if label_slots else sources[:0]
-        label_times = (
-            None if times is None else np.maximum(times[told], self._node_times(far)[sources[told]] + self._delay)
-        )
+        label_times = None
+        if store.clock and times is not None:
+            label_times = np.maximum(times[told], label_time(store.clock, self._node_times(far)[sources[told]]))
         return [
             _Totals(start[:, :split], events.owner, times, rows[:, :split], sources),
             _Totals(start[:, split:], events.owner[told], label_times, rows[:, split:], sources[told]),
@@ -240,8 +246,8 @@ class _Survey:
         hidden = limits == -np.inf
         own_label = np.ones(len(owner), np.float32)
         if self._store.clock and halves.time is not None:
-            rows[self._near_times[other] + self._delay > limits, recipe.label_slot] = 0
-            known_at = self._node_times(self._batch.nodes[owner]) + self._delay
+            rows[self._near_told[other] > limits, recipe.label_slot] = 0
+            known_at = self._own_told[owner]
             own_label = (np.maximum(halves.time, known_at) <= limits).astype(np.float32)
         repeats = np.ones(len(owner), np.float32)
         if pair is not None:

@@ -111,7 +111,9 @@ class Links:
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._starts = arrays["starts"]
-        self._stored = {name: values for name, values in arrays.items() if name != "starts"}
+        self._stored = {name: values.view() for name, values in arrays.items() if name != "starts"}
+        for values in self._stored.values():
+            values.flags.writeable = False  # They may be shared, so `postpone` copies them first.
         self._added = {name: values[:0] for name, values in self._stored.items()}
         self._added_count = 0
         self._added_to: dict[int, list[int]] = {}
@@ -182,10 +184,21 @@ class Links:
                 self._added_to.setdefault(owner, []).append(row)
 
     def postpone(self, node: int, time: float) -> None:
-        """The edges added to `node` turn out to be no older than `time`."""
+        """The edges of `node` turn out to be no older than `time`."""
         rows = np.array(self._added_to.get(node, ()), int)
         if len(rows):
             self._added["time"][rows] = self._added["time"][rows ^ 1] = np.maximum(self._added["time"][rows], time)
+        (start,), (stop,) = self._bounds(np.array([node]))
+        if start == stop or self._stored["time"][start] >= time:
+            return
+        self._stored = stored = {name: np.require(values, requirements="W") for name, values in self._stored.items()}
+        owners = np.append(np.unique(stored["other"][start:stop]), node)
+        owner, rows = spans(*self._bounds(owners))
+        moved = rows[(owners[owner] == node) | (stored["other"][rows] == node)]
+        stored["time"][moved] = np.maximum(stored["time"][moved], time)
+        in_order = rows[np.lexsort((stored["time"][rows], owner))]
+        for values in stored.values():
+            values[rows] = values[in_order]
 
     def arrays(self, size: int) -> dict[str, Array]:
         """What `Links(arrays)` is made from."""

@@ -11,7 +11,17 @@ import scipy.sparse as sp
 
 from amendflow.arrays import Array, Csr, Floats, Matrix
 from amendflow.model.links import HalfEdges, Links
-from amendflow.model.store import Batch, Context, Link, Neighborhoods, NodeStore, OneNode, Withheld, distinct
+from amendflow.model.store import (
+    Batch,
+    Context,
+    Link,
+    Neighborhoods,
+    NodeStore,
+    OneNode,
+    Withheld,
+    distinct,
+    label_time,
+)
 
 NEWCOMER_WEIGHT = 0.5
 """A row made from a node's columns alone says about half as much as a typical one of the teacher's."""
@@ -109,9 +119,13 @@ class OpinionStore(NodeStore):
         halves = self.halves_of(batch, self.both_halves(given, size))
         if halves.time is not None and self.clock:
             # A row sums up what its node saw, so a later node's row would tell of the future.
+            # It may hold its node's label too, and then counts only from when a label would.
             times, horizons = self.times_of(batch)
-            earlier = self.with_new("times", self.new_times(batch), halves.other) <= times[halves.owner]
-            halves = halves[(halves.time <= horizons[halves.owner]) & (earlier | np.isinf(horizons)[halves.owner])]
+            theirs, horizons = self.with_new("times", self.new_times(batch), halves.other), horizons[halves.owner]
+            earlier = theirs <= times[halves.owner]
+            if self.reads_labels:
+                earlier &= label_time(self.clock, theirs) <= horizons
+            halves = halves[(halves.time <= horizons) & (earlier | np.isinf(horizons))]
         near, places = distinct(halves.other, size)
         rows, weights = self._new_rows(batch if (near >= self.size).any() else _none_of(batch), opinion)
         table = NodeTable(
@@ -135,10 +149,11 @@ class OpinionStore(NodeStore):
 
     def add(self, batch: Batch, labels: Floats, opinion: Callable[[Matrix], Floats], has_columns: Array) -> None:
         """The teacher's opinion of a known node stands, whatever its columns are now; a label replaces its belief."""
-        first, (new_rows, new_weights) = self.size, self._new_rows(batch, opinion)
         self._grow(batch)
         rows, weights = self.arrays["rows"], self.arrays["weights"]
-        rows[first : self.size], weights[first : self.size] = new_rows, new_weights
+        guessed = np.flatnonzero(has_columns & (batch.nodes >= self.taught) & (weights[batch.nodes] <= NEWCOMER_WEIGHT))
+        x = batch.x if len(guessed) == len(batch.nodes) else batch.x[guessed]
+        rows[batch.nodes[guessed]], weights[batch.nodes[guessed]] = self.newcomers(x, opinion)
         if self.typical is not None:
             labelled = ~np.isnan(labels[:, 0])
             nodes, labels = batch.nodes[labelled], labels[labelled]

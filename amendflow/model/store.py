@@ -152,11 +152,29 @@ class NodeStore(ABC):
         """
         none = batch.nodes[:0]
         edges = Edges.plain(none, none, len(self.layout.weights)) if batch.edges is None else batch.edges
-        new_times = self.new_times(batch)
-        halves = HalfEdges.of(edges, self.layout, partial(self.with_new, "times", new_times) if self.clock else None)
+        if self.layout.columns and len(blank := self._blank(edges)):
+            kept = np.ones(len(edges), bool)
+            kept[blank] = ~self._has(HalfEdges(edges.source[blank], edges.target[blank]), HalfEdges.pairs)
+            edges = edges[kept]
+        times = partial(self.with_new, "times", self.new_times(batch)) if self.clock else None
+        halves = HalfEdges.of(edges, self.layout, times)
+        repeated = self._has(halves, HalfEdges.keys)
+        return halves[~repeated] if repeated.any() else halves
+
+    def _blank(self, edges: Edges) -> Array:
+        """The places of the edges among stored nodes that have nothing but their ends."""
+        places = np.flatnonzero(np.maximum(edges.source, edges.target) < self.size)
+        if not len(places):
+            return places
+        untyped = (edges.type[places] == len(self.layout.types)) | (not self.layout.type_column)
+        return places[untyped & np.isnan(edges.time[places]) & np.isnan(edges.weights[places]).all(axis=1)]
+
+    def _has(self, halves: HalfEdges, key: Callable[[HalfEdges], Array]) -> Array:
+        """Marks the halves that share their `key` with a stored one."""
+        found = np.zeros(len(halves), bool)
         among = np.flatnonzero(np.maximum(halves.owner, halves.other) < self.size)
         if not len(among):
-            return halves
+            return found
         # Each edge is looked for at its end of lower degree, so that a hub's edges are not read.
         given = halves[among]
         turn = self.links.degrees(given.owner) > self.links.degrees(given.other)
@@ -164,24 +182,8 @@ class NodeStore(ABC):
         owners = np.unique(given.owner)
         stored = self.links.around(owners)
         stored = replace(stored, owner=owners[stored.owner])
-        repeated = np.isin(given.keys(), stored.keys())
-        if (blank := self._blank(given)).any():
-            repeated[blank] = np.isin(given[blank].pairs(), stored.pairs())
-        kept = np.ones(len(halves), bool)
-        kept[np.concatenate([among[~turn], among[turn]])[repeated]] = False
-        return halves[kept]
-
-    def _blank(self, halves: HalfEdges) -> Array:
-        layout = self.layout
-        blank = np.full(len(halves), bool(layout.type_column or layout.weights or layout.time))
-        if layout.type_column and halves.relation is not None:
-            blank &= halves.relation >> layout.directed == len(layout.types)
-        if halves.weights is not None:
-            blank &= np.isnan(halves.weights).all(axis=1)
-        if layout.time and halves.time is not None:
-            ends = [self.arrays["times"][end] for end in (halves.owner, halves.other) if self.clock]
-            blank &= halves.time == np.maximum(*ends) if ends else np.isnan(halves.time)
-        return blank
+        found[np.concatenate([among[~turn], among[turn]])] = np.isin(key(given), key(stored))
+        return found
 
     def halves_of(self, batch: Batch, given: HalfEdges) -> HalfEdges:
         """The stored and `given` halves that the batch's nodes own, but for what is withheld from them."""
@@ -240,6 +242,11 @@ class OneNode(ABC):
     @abstractmethod
     def from_links(self, row: tuple[Array, Floats], own: int, links: Sequence[Link], time: float) -> Context | None:
         """The same from distinct edges."""
+
+
+def label_time(clock: Clock, times: Floats) -> Floats:
+    """When the labels of nodes with these `times` first count. One of the very instant of scoring would be a leak."""
+    return np.nextafter(times + clock.label_delay, np.inf)
 
 
 def owned(halves: HalfEdges, nodes: Nodes) -> HalfEdges:

@@ -57,6 +57,7 @@ class EdgeFinder:
     """Finds a batch's edges in time that does not grow with the graph or with its hubs."""
 
     def __init__(self, adj: Csr, device: torch.device) -> None:
+        adj = adj + adj.T  # With a clock, only its later end has an edge.
         degrees = np.diff(adj.indptr)
         rank = np.empty(len(degrees), np.int32)
         rank[np.argsort(degrees, kind="stable")] = np.arange(len(degrees))

@@ -22,6 +22,7 @@ def deepwalk(adj: Csr, width: int, rng: np.random.Generator) -> Tensor:
     The gradient is written out and applied to the touched rows alone, so a step's cost does not
     grow with the graph.
     """
+    adj = adj + adj.T  # With a clock, only its later end has an edge, and walks would run into dead ends.
     degrees = np.diff(adj.indptr)
     linked = np.flatnonzero(degrees)
     vectors = torch.zeros(len(degrees), width)

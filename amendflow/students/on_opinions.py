@@ -1,12 +1,14 @@
 """A student whose context is the mean of its neighbours' rows, which its method makes of the teacher's outputs."""
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import nn
 
 from amendflow.arrays import Csr, Floats, Nodes
 from amendflow.graph.graph import Role
 from amendflow.model.opinions import NodeTable, OpinionStore
+from amendflow.model.store import label_time
 from amendflow.nn.batching import sample
 from amendflow.nn.fit import Schedule, decay_for, epochs_for, rate_for
 from amendflow.nn.tensors import Rows, resident, spmm
@@ -51,7 +53,16 @@ class OnOpinions(StudentInputs):
     def _of_known(self, table: NodeTable, nodes: Nodes | None = None) -> Floats:
         if self._method.own_rows:
             return np.pad(table.rows if nodes is None else table.rows[nodes], ((0, 0), (0, 1)))
-        return _from_neighbors(self.adjacency() if nodes is None else self.adjacency()[nodes], table)
+        return _from_neighbors(self._counted(0, nodes), table)
+
+    def _counted(self, view: int, nodes: Nodes | None) -> Csr:
+        """The neighbours whose rows `nodes`, or all nodes, take: as in `OpinionStore.neighborhoods`."""
+        graph, adj = self._data.graph, self._data.views[view].adj
+        if graph.clock and graph.times is not None and self._method.belief_gain:
+            own, other = adj.tocoo().coords
+            told = label_time(graph.clock, graph.times[other]) <= graph.times[own] + graph.clock.score_after
+            adj = sp.csr_array((told[told], (own[told], other[told])), adj.shape)
+        return adj if nodes is None else adj[nodes]
 
     def adjacency(self) -> Csr:
         return self._data.views[0].adj
@@ -60,7 +71,7 @@ class OnOpinions(StudentInputs):
         """If inductive, these nodes are new, and those before them are known."""
         data, nodes = self._data, self._data.held_out(role)
         table = self._table(max(data.arrival(role) - 1, 0))
-        return _from_neighbors(data.views[-1].adj[nodes], table) if data.inductive else self._of_known(table, nodes)
+        return _from_neighbors(self._counted(-1, nodes), table) if data.inductive else self._of_known(table, nodes)
 
     def store(self, role: Role | None, opinion: Opinion | None = None, strangers: bool = False) -> OpinionStore:
         data, method, graph = self._data, self._method, self._data.graph
