@@ -67,7 +67,11 @@ class Explainer:
         self._slots = features if directions is None else np.hstack([features, directions])
 
     def each_block(
-        self, batch: Batch, use: Callable[[Effects], None], name_of: Callable[[int], str] = str, label: int | None = None
+        self,
+        batch: Batch,
+        use: Callable[[Effects], None],
+        name_of: Callable[[int], str] = str,
+        label: int | None = None,
     ) -> None:
         """Give `use` the effects of one block after another. `label` is the class to explain, if not the usual one."""
         step = min(_ROWS, _CELLS // len(self.names) + 1)
@@ -96,7 +100,9 @@ class Explainer:
         logits = forward(hidden, network.layers)
         chosen = calibrated(score.choose, logits) if label is None else np.full(len(block), label)
         logits, start = logits.astype(float), forward(self._start, network.layers).astype(float).repeat(len(block), 0)
-        slopes = first_layer_slopes(hidden, self._start, network.layers, calibrated(score.slopes, logits, start, chosen))
+        slopes = first_layer_slopes(
+            hidden, self._start, network.layers, calibrated(score.slopes, logits, start, chosen)
+        )
         shares = self._context.shares(block, slopes @ network.context.T)
         of_slots = self._slot_effects(x, slopes if shares.slopes is None else np.hstack([slopes, shares.slopes]))
         values = np.hstack([self._own.effects(of_slots) + shares.columns, shares.topics])

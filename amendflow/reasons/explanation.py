@@ -68,4 +68,6 @@ class Explanation:
         lines = [(self.baseline, "baseline"), *((reason.effect, reason.text) for reason in self.reasons)]
         lines += [(self.rest, "everything else"), (self.score, f"= {self.of}")]
         near = ", ".join(f"{neighbor.id} ({signed(neighbor.effect)})" for neighbor in self.neighbors)
-        return "\n".join([f"{signed(value):>9}  {text}" for value, text in lines] + [f"Neighbours: {near}"] * bool(near))
+        return "\n".join(
+            [f"{signed(value):>9}  {text}" for value, text in lines] + [f"Neighbours: {near}"] * bool(near)
+        )

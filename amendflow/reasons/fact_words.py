@@ -17,6 +17,7 @@ from amendflow.targets.explained import Explained
 _STATISTICS = {"mean": "typically", "sum": "in all", "max": "highest", "min": "lowest"}
 _WAITS = {"mean": "typically", "max": "the last", "min": "the first"}
 _AGES = {"mean": "typically", "max": "the first", "min": "the last"}
+_OF_EDGES = ("edge", "weight", "wait")
 _COLUMNAR = ("column", "far_column")
 
 
@@ -36,7 +37,6 @@ class FactWords:
         self._recipe, self._layout, self._clock = store.recipe, store.layout, store.clock
         self._own, self._score, self._label_column = own, score, label_column
         self._slots = [np.flatnonzero(direction) for direction in store.recipe.projection.T]
-        self._groups = [self._group(*group) for group in store.recipe.groups]
 
     def slot(self, fact: Fact) -> int | None:
         """The input slot that a fact about a column reads; `None` if it mixes several."""
@@ -50,23 +50,25 @@ class FactWords:
         columns = np.unique(self._own.of_slot[self._slots[fact.which]])
         return Topic(fact.signal, int(columns[0]) if len(columns) == 1 else -1, fact.group)
 
-    def _group(self, relation: int, band: int) -> tuple[str, str]:
+    def _group(self, topic: Topic) -> tuple[str, str]:
         """What stands before and after `neighbours` or `edges`."""
-        layout = self._layout
+        layout, (relation, band) = self._layout, self._recipe.groups[topic.group]
         if band >= 0:
-            cut = amount(self._recipe.cut, layout.weights[0])
-            return "", f" by {layout.weights[0].name} {f'of {cut} or more' if band else f'under {cut}'}"
+            cut, link = amount(self._recipe.cut, layout.weights[0]), "with" if topic.signal in _OF_EDGES else "by"
+            return "", f" {link} {layout.weights[0].name} {f'{cut} or more' if band else f'under {cut}'}"
         if relation < 0:
             return "", ""
         kind, incoming = divmod(relation, 2) if layout.directed else (relation, None)
         way = "" if incoming is None else "incoming " if incoming else "outgoing "
         if not layout.type_column:
             return way, ""
-        return way, f" by {short(layout.types[kind])}" if kind < len(layout.types) else f" of unknown {layout.type_column}"
+        return way, f" by {short(layout.types[kind])}" if kind < len(
+            layout.types
+        ) else f" of unknown {layout.type_column}"
 
     def _subject(self, topic: Topic) -> str:
-        before, after = self._groups[topic.group]
-        noun = "edges" if topic.signal in ("edge", "weight", "wait") else "neighbours"
+        before, after = self._group(topic)
+        noun = "edges" if topic.signal in _OF_EDGES else "neighbours"
         return f"{'neighbours of ' * topic.signal.startswith('far_')}{before}{noun}{after}"
 
     def name(self, topic: Topic) -> str:
@@ -82,7 +84,7 @@ class FactWords:
 
     def texts(self, topic: Topic, block: Block, rows: Array, leaders: Array, high: Array) -> list[str]:
         """For each of `rows`, by its fact that pushed hardest, which is `high` or low beside its mean in training."""
-        before, after = self._groups[topic.group]
+        before, after = self._group(topic)
         if topic.signal == "edge":
             counts = block.count(self._recipe.members(topic.group, block.halves))[rows].tolist()
             return [counted(count, f"{before}edge") + after for count in counts]
@@ -107,7 +109,7 @@ class FactWords:
                 return f"{name}: {statistic} {unscaled}"
             return f"{self._own.part(slot)} of {subject}: {'high' if high else 'low'}"
         if fact.signal == "far_label":
-            if classes := self._score.target.classes:
+            if classes := self._score.labels:
                 return f"{share(value)} of {subject} {self._score.verbs[1]} {classes[self._recipe.told[fact.which]]}"
             return f"{name}: {statistic} {self._label_amount(value)}"
         if fact.signal == "weight":
@@ -128,7 +130,7 @@ class FactWords:
 
     def _labels(self, topic: Topic, block: Block, rows: Array, leaders: Array) -> list[str]:
         """Neighbours are counted once each, however many edges lead to them."""
-        facts, (before, after) = self._recipe.facts, self._groups[topic.group]
+        facts, (before, after) = self._recipe.facts, self._group(topic)
         inside = np.arange(len(block.halves))[self._recipe.members(topic.group, block.halves)]
         inside = inside[np.unique(block.halves.pairs()[inside], return_index=True)[1]]
         told = [which for signal, which in self._recipe.signals[0] if signal == "label"]
@@ -141,7 +143,7 @@ class FactWords:
             for count, total in zip(known, everyone, strict=True)
         ]
         sums = np.stack([np.bincount(block.halves.owner[inside], each, len(block))[rows] for each in labels.T], axis=1)
-        if not (classes := self._score.target.classes):
+        if not (classes := self._score.labels):
             means = (sums[:, 0] / np.maximum(known, 1)).tolist()
             texts = []
             for row, place, subject, mean in zip(rows.tolist(), leaders.tolist(), subjects, means, strict=True):

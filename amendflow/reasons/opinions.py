@@ -39,12 +39,14 @@ class OpinionReasons(ContextReasons):
         order = np.lexsort((-pushes, owner))
         leaders, counts = block.ends(order[pushes[order] > 0], rows), block.count(np.s_[:])[rows].tolist()
         texts = [counted(count, "neighbour") for count in counts]
-        classes = self._score.target.classes
+        classes = self._score.labels
         if self._store.belief_gain and classes:
             votes = np.zeros((len(block), len(classes)), int)
             np.add.at(votes, (owner, told[:, : len(classes)].argmax(axis=1)), 1)
             commonest = zip(votes[rows].max(axis=1).tolist(), votes[rows].argmax(axis=1).tolist(), texts, strict=True)
-            texts = [f"{most} of {text} {'look' if most > 1 else 'looks'} like {classes[at]}" for most, at, text in commonest]
+            texts = [
+                f"{most} of {text} {'look' if most > 1 else 'looks'} like {classes[at]}" for most, at, text in commonest
+            ]
         return [
             "its neighbours in training" if stored else f"{text}; led by {ids}" if ids else text
             for text, ids, stored in zip(texts, leaders, self._from_training(block)[rows].tolist(), strict=True)

@@ -22,7 +22,7 @@ def number(value: float, digits: int = ROUGH) -> str:
 
 def signed(value: float) -> str:
     """An effect, with its sign."""
-    return f"{value:+.2f}" if 0.1 <= abs(value) < 100 else f"{'+' * (value >= 0)}{number(value, 2)}"
+    return f"{value:+.2f}" if 0.1 <= abs(value) < 10 else f"{'+' * (value >= 0)}{number(value, 2)}"
 
 
 def share(value: float) -> str:

@@ -2,25 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from amendflow.arrays import Frame
+from amendflow.arrays import Array, Frame
 from amendflow.files import check_output
 from amendflow.model.bundle import Bundle
-from amendflow.model.model import Outputs
 from amendflow.observer import SILENT, Observer
-from amendflow.serving.frames import Coverage, NodeRows, answer_frame, id_array, read_edge_table, read_nodes, together
-from amendflow.serving.predictor import Predictor
+from amendflow.serving.batches import Batches, Coverage, check_reasons
+from amendflow.serving.frames import NodeRows, answer_frame, id_array, read_edge_table, read_nodes, together, with_ids
 from amendflow.tables.edges import EdgeTable
 from amendflow.tables.ends import places
 from amendflow.tables.files import header_with, read_chunks
 from amendflow.tables.format import FileFormat
 from amendflow.tables.output import output_format, write_table, written_columns
 from amendflow.tables.sheet import Sheet
-from amendflow.targets.decision import Answers
 
 CHUNK = 200_000
 _AFTER_PREDICTION = re.compile(r"confidence|low|high|probability_.*|reason_\d+", re.DOTALL)
@@ -36,56 +36,73 @@ def predict_file(
     form: FileFormat = FileFormat(),  # noqa: B008 - frozen
     probabilities: bool = False,
     now: bool = False,
+    explain: int = 0,
     observer: Observer = SILENT,
 ) -> tuple[int, Coverage]:
     """Write one prediction for each row of `nodes`. Returns how many, and how much of `edges` was used.
 
     `output` appears only when whole. The nodes that are known or that `edges` name are predicted together, and the
-    others a chunk at a time.
+    others a chunk at a time. `explain` adds that many reasons.
     """
+    check_reasons(explain)
     output_format(output)
     check_output(output, "a file of predictions", _holds_predictions, (nodes, edges))
-    predictor, coverages = Predictor(bundle), []
+    file = _NodeFile(bundle, Batches(bundle), nodes, form, probabilities, now, explain)
+    written = _write(file.linked_answers(edges) if edges else file.answers(), output, observer)
+    return written, Coverage(*map(sum, zip(*file.coverages, strict=True)))
 
-    def sheets() -> Iterator[Sheet]:
-        return read_chunks(nodes, header_with(bundle.id_column, nodes), form, max(CHUNK, bundle.ids.size // 8))
 
-    def outputs(rows: NodeRows, table: EdgeTable | None) -> Outputs:
-        _, placed, found = predictor.outputs(together(bundle, rows, table), now)
-        coverages.append(Coverage.of(placed, found))
-        return found
+@dataclass(frozen=True, eq=False)
+class _NodeFile:
+    bundle: Bundle
+    batches: Batches
+    path: Path
+    form: FileFormat
+    probabilities: bool
+    now: bool
+    explain: int
+    coverages: list[Coverage] = field(default_factory=list)
 
-    def frames() -> Iterator[Frame]:
-        for sheet in sheets():
-            rows = read_nodes(bundle, sheet, now)
-            yield answer_frame(bundle, sheet, bundle.answers(outputs(rows, None)), probabilities)
+    def _sheets(self) -> Iterator[Sheet]:
+        header = header_with(self.bundle.id_column, self.path)
+        return read_chunks(self.path, header, self.form, max(CHUNK, self.bundle.ids.size // 8))
 
-    def linked_frames(edges: Path) -> Iterator[Frame]:
-        table, linked, marks, parts = None, None, [], []
-        for sheet in sheets():
-            rows = read_nodes(bundle, sheet, now)
-            if table is None:
-                table = read_edge_table(bundle, edges, rows.ids, form)
-                assert table
-                linked = pa.concat_arrays([table.ids, id_array(bundle.ids)])
-            marks.append(places(rows.ids, linked) >= 0)
-            parts.append(rows[np.flatnonzero(marks[-1])] if parts else rows)
-        # The first chunk goes in whole, so that an error can say what the ids look like.
-        marks[0][:] = True
-        answers, done = bundle.answers(outputs(NodeRows.joined(parts), table)), 0
-        del parts, table, linked
-        for sheet, mark in zip(sheets(), marks, strict=True):
-            found, done = answers[np.arange(done, done + mark.sum())], done + mark.sum()
+    def _read(self, sheet: Sheet) -> NodeRows:
+        return read_nodes(self.bundle, sheet, self.now, quoted=bool(self.explain))
+
+    def _predict(self, rows: NodeRows, table: EdgeTable | None = None) -> Frame:
+        given = together(self.bundle, rows, table)
+        columns, coverage = self.batches.columns(given, self.probabilities, self.now, rows.wanted(self.explain))
+        self.coverages.append(coverage)
+        return answer_frame(columns)
+
+    def answers(self) -> Iterator[Frame]:
+        """For each chunk, without further edges."""
+        for sheet in self._sheets():
+            yield with_ids(self.bundle, sheet, self._predict(self._read(sheet)))
+
+    def linked_answers(self, edges: Path) -> Iterator[Frame]:
+        """For each chunk. The file is read twice: for the nodes that go together, and for the others."""
+        (linked, marks), done = self._predict_linked(edges), 0
+        for sheet, mark in zip(self._sheets(), marks, strict=True):
+            found, done = linked.iloc[done : done + mark.sum()], done + mark.sum()
             if not mark.all():
-                alone = bundle.answers(outputs(read_nodes(bundle, sheet, now)[np.flatnonzero(~mark)], None))
-                order = np.argsort(np.argsort(~mark, kind="stable"))
-                found = Answers(*map(np.concatenate, zip(vars(found).values(), vars(alone).values(), strict=True)))[
-                    order
-                ]
-            yield answer_frame(bundle, sheet, found, probabilities)
+                alone = self._predict(self._read(sheet)[np.flatnonzero(~mark)])
+                found = pd.concat([found, alone]).iloc[np.argsort(np.argsort(~mark, kind="stable"))]
+            yield with_ids(self.bundle, sheet, found)
 
-    written = _write(linked_frames(edges) if edges else frames(), output, observer)
-    return written, Coverage(*map(sum, zip(*coverages, strict=True)))
+    def _predict_linked(self, edges: Path) -> tuple[Frame, list[Array]]:
+        """The answers for the nodes that go together, and for each chunk, which of its rows those are."""
+        chunks = map(self._read, self._sheets())
+        # The first chunk goes in whole, so that an error can say what the ids look like.
+        parts = [next(chunks)]
+        marks, table = [np.ones(len(parts[0].ids), bool)], read_edge_table(self.bundle, edges, parts[0].ids, self.form)
+        assert table
+        named = pa.concat_arrays([table.ids, id_array(self.bundle.ids)])
+        for rows in chunks:
+            marks.append(places(rows.ids, named) >= 0)
+            parts.append(rows[np.flatnonzero(marks[-1])])
+        return self._predict(NodeRows.joined(parts), table), marks
 
 
 def _write(frames: Iterator[Frame], output: Path, observer: Observer) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,14 @@ from amendflow.graph.edges import Edges
 from amendflow.model.bundle import Bundle
 from amendflow.model.encoder import row_marks
 from amendflow.model.ids import LOOKUPS_PER_SCAN, IdIndex, ManyIds
-from amendflow.model.model import Outputs
-from amendflow.serving.placing import Placed
-from amendflow.serving.records import Given, RecordReader
-from amendflow.tables.columns import column_key
+from amendflow.serving.batches import Wanted
+from amendflow.serving.records import Given, RecordReader, listed_rows
+from amendflow.tables.columns import Table, column_key
 from amendflow.tables.edges import EdgeTable, read_edges
 from amendflow.tables.ends import places
 from amendflow.tables.format import FileFormat
 from amendflow.tables.parse import parse_column, parse_matrix, parse_table
 from amendflow.tables.sheet import Sheet, id_texts
-from amendflow.targets.decision import Answers
 
 _FEW_CELLS = 2_000
 """Up to here, frames that are added are read row by row: setting up the columns' readers would take longer."""
@@ -38,32 +36,33 @@ class NodeRows:
     ids: pa.Array
     x: Matrix
     times: Floats | None
+    features: Table | Matrix | None = None
+    """As they were before encoding, if reasons are to quote them."""
 
     def __getitem__(self, rows: Array) -> "NodeRows":
-        return NodeRows(self.ids.take(rows), self.x[rows], None if self.times is None else self.times[rows])
+        parts = (None if part is None else part[rows] for part in (self.times, self.features))
+        return NodeRows(self.ids.take(rows), self.x[rows], *parts)
 
     @classmethod
     def joined(cls, parts: Sequence["NodeRows"]) -> "NodeRows":
         """All of `parts`, one after another."""
         if len(parts) == 1:
             return parts[0]
-        xs, times = [part.x for part in parts], [part.times for part in parts if part.times is not None]
-        x = sp.vstack(xs, format="csr") if sp.issparse(xs[0]) else np.concatenate(xs)
-        return cls(pa.concat_arrays([part.ids for part in parts]), x, np.concatenate(times) if times else None)
+        return cls(*map(_joined, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def wanted(self, reasons: int) -> Wanted | None:
+        """That many reasons for each of these nodes."""
+        return Wanted(reasons, self.features) if reasons else None
 
 
-class Coverage(NamedTuple):
-    """How much of what was given could be used."""
-
-    edges: int
-    edges_passed_over: int
-    nodes_without_edges: int
-
-    @classmethod
-    def of(cls, placed: Placed, outputs: Outputs) -> "Coverage":
-        """Of one batch."""
-        alone = ~outputs.linked & (outputs.known_neighbors == 0)
-        return cls(len(placed.passed_over), int(placed.passed_over.sum()), int(alone.sum()))
+def _joined(parts: Sequence[Any]) -> Any:
+    first = parts[0]
+    if isinstance(first, Table):
+        values = zip(*(part.values for part in parts), strict=True)
+        return Table(sum(part.size for part in parts), first.columns, tuple(map(np.concatenate, values)))
+    if isinstance(first, pa.Array):
+        return pa.concat_arrays(list(parts))
+    return None if first is None else sp.vstack(parts, format="csr") if sp.issparse(first) else np.concatenate(parts)
 
 
 def id_array(ids: IdIndex) -> pa.Array:
@@ -98,12 +97,11 @@ def read_ids(bundle: Bundle, sheet: Sheet) -> pa.Array:
     return pa.chunked_array(id_texts(sheet, sheet.column(bundle.id_column)), pa.large_string()).combine_chunks()
 
 
-def read_nodes(bundle: Bundle, sheet: Sheet, now: bool = False) -> NodeRows:
+def read_nodes(bundle: Bundle, sheet: Sheet, now: bool = False, quoted: bool = False) -> NodeRows:
     """With a clock, the table needs its time column unless it is read as of `now`, or the model knows all its nodes."""
     ids, columns, clock = read_ids(bundle, sheet), bundle.encoder.layout.columns, bundle.store.clock
-    x = bundle.encoder.transform(
-        parse_matrix(sheet, bundle.encoder.width) if columns is None else parse_table(sheet, columns)
-    )
+    features = parse_matrix(sheet, bundle.encoder.width) if columns is None else parse_table(sheet, columns)
+    x = bundle.encoder.transform(features)
     _check_row_numbers(bundle, sheet, ids, x)
     times = np.full(len(sheet), np.nan) if clock else None
     if clock and clock.column.name in sheet:
@@ -113,7 +111,7 @@ def read_nodes(bundle: Bundle, sheet: Sheet, now: bool = False) -> NodeRows:
             f"{sheet.name} has no column {clock.column.name!r}, which says what each node may see. Add it, or give "
             f"{option('now', True)} to let every node see everything."
         )
-    return NodeRows(ids, x, times)
+    return NodeRows(ids, x, times, features if quoted else None)
 
 
 def _check_row_numbers(bundle: Bundle, sheet: Sheet, ids: pa.Array, x: Matrix) -> None:
@@ -155,17 +153,19 @@ def together(bundle: Bundle, nodes: NodeRows, edges: EdgeTable | None) -> Given:
     return Given(Names(named.dictionary), own, nodes.x, nodes.times, found, edge_table=name)
 
 
-def read_frames(bundle: Bundle, nodes: Frame, edges: Frame | None, now: bool) -> tuple[Sheet, Given]:
+def read_frames(
+    bundle: Bundle, nodes: Frame, edges: Frame | None, now: bool, quoted: bool = False
+) -> tuple[Sheet, NodeRows, Given]:
     """The nodes to predict, and their edges."""
-    rows = read_nodes(bundle, sheet := Sheet(nodes, "The node table"), now)
-    return sheet, together(bundle, rows, read_edge_table(bundle, edges, rows.ids, FileFormat()))
+    rows = read_nodes(bundle, sheet := Sheet(nodes, "The node table"), now, quoted)
+    return sheet, rows, together(bundle, rows, read_edge_table(bundle, edges, rows.ids, FileFormat()))
 
 
 def read_addition(bundle: Bundle, reader: RecordReader, nodes: Any, edges: Any) -> Given:
     """What `Predictor.add` was given, of which at least one is a frame."""
     layout, columns = bundle.store.layout, bundle.encoder.layout.columns
     if isinstance(nodes, list | tuple) and nodes:
-        return reader.read(nodes, _records(edges), adding=True)
+        return reader.read(nodes, listed_rows(edges, "edges"), adding=True)
     nodes = pd.DataFrame({bundle.id_column: []}) if isinstance(nodes, list | tuple) else nodes
     if (
         columns is not None
@@ -173,8 +173,11 @@ def read_addition(bundle: Bundle, reader: RecordReader, nodes: Any, edges: Any) 
         and (isinstance(edges, list | tuple) or _is_small(edges, [layout.source, layout.target, *layout.columns]))
     ):
         label = next((name for name in nodes.columns if column_key(name) == column_key(bundle.label_column)), None)
-        records = [{"id": row[bundle.id_column], "features": row, "label": row.get(label)} for row in _records(nodes)]
-        return reader.read(records, _records(edges), adding=True)
+        records = [
+            {"id": row[bundle.id_column], "features": row, "label": row.get(label)}
+            for row in listed_rows(nodes, "nodes")
+        ]
+        return reader.read(records, listed_rows(edges, "edges"), adding=True)
     return read_added_sheet(bundle, Sheet(nodes, "The node table"), edges, FileFormat())
 
 
@@ -196,15 +199,13 @@ def _is_small(frame: Any, names: list[str]) -> bool:
     return isinstance(frame, pd.DataFrame) and frame.size <= _FEW_CELLS and set(names) <= set(frame.columns.tolist())
 
 
-def _records(table: Any) -> Any:
-    if not isinstance(table, pd.DataFrame):
-        return table
-    names = table.columns.tolist()
-    return [dict(zip(names, row, strict=True)) for row in table.to_numpy(object).tolist()]
+def answer_frame(columns: dict[str, Array]) -> Frame:
+    """Columns of text are text even where they hold none."""
+    return pd.DataFrame({name: pd.array(v, "str") if v.dtype == object else v for name, v in columns.items()})
 
 
-def answer_frame(bundle: Bundle, sheet: Sheet, answers: Answers, probabilities: bool) -> Frame:
-    """One row for each of the sheet's."""
-    columns = {bundle.id_column: sheet.column(bundle.id_column).array} | bundle.target.columns(answers, probabilities)
-    frame = pd.DataFrame(columns, sheet.frame.index)
-    return frame.astype({"prediction": "str"}) if frame["prediction"].dtype == object else frame
+def with_ids(bundle: Bundle, sheet: Sheet, answers: Frame) -> Frame:
+    """The `answers`, one for each row of the sheet, under its ids and its index."""
+    frame = answers.set_axis(sheet.frame.index)
+    frame.insert(0, bundle.id_column, sheet.column(bundle.id_column).array, allow_duplicates=True)
+    return frame

@@ -1,5 +1,6 @@
 """Giving the nodes and edges that a caller names their rows in a model's store."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,6 +65,13 @@ def place(bundle: Bundle, given: Given, now: bool = False) -> Placed:
         raise _no_match(given, real)
     edges = edges[~passed_over] if passed_over.any() else edges
     return Placed(Batch(rows[given.nodes], given.x, given.times, edges, size, now), rows, passed_over)
+
+
+def id_of_row(bundle: Bundle, given: Given, placed: Placed) -> Callable[[int], str]:
+    """The inverse of `place`."""
+    size = bundle.store.size
+    new = np.flatnonzero(placed.rows >= size)
+    return lambda row: bundle.ids.name(row) if row < size else given.names[new[row - size]]
 
 
 def _no_match(given: Given, real: Array) -> InputError:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from threading import Lock
@@ -10,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from amendflow.arrays import Array, Floats, Frame
-from amendflow.errors import InputError
+from amendflow.arrays import Array, Floats, Frame, Label
 from amendflow.installed import require_tables
 from amendflow.model.bundle import Bundle
-from amendflow.model.ids import id_text
-from amendflow.model.model import Outputs
 from amendflow.model.network import forward
-from amendflow.model.store import Context, OneNode
-from amendflow.serving.placing import Added, Placed, check_addition, commit_addition, place, with_waiting
-from amendflow.serving.records import Given, Record, RecordReader, id_list
+from amendflow.reasons.explanation import Explanation
+from amendflow.serving.batches import Batches, Wanted, check_reasons
+from amendflow.serving.placing import Added, check_addition, commit_addition
+from amendflow.serving.records import Given, Record, RecordReader, edge_list, id_list
+from amendflow.serving.single import SingleNode
 from amendflow.targets.decision import Prediction
+from amendflow.targets.explained import label_place
 
 NodeId = str | int
 
@@ -43,9 +42,9 @@ class Predictor:
         self.bundle = bundle
         self.classes = bundle.classes
         self._reader = RecordReader(bundle)
-        self._row_of = bundle.ids.__getitem__
+        self._single, self._batches = SingleNode(bundle, self._reader.edges), Batches(bundle)
         # An addition holds both locks. So a long batch keeps additions waiting, but no single prediction.
-        self._one_lock, self._batch_lock = Lock(), Lock()
+        self._one_lock, self._batch_lock = Lock(), self._batches.lock
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self.bundle,)
@@ -100,106 +99,85 @@ class Predictor:
         bundle, row = self.bundle, self._reader.rows.read(features)
         names = neighbors if type(neighbors) is list else id_list(neighbors)
         time = self._reader.time(features) if bundle.store.clock else math.nan
-        if edges is not None and type(edges) is not list:
-            edges = edges.to_dict("records") if hasattr(edges, "to_dict") else list(edges)
-        if edges and node_id is None:
-            raise InputError("edges need the node's own id, to tell which end it is.")
+        if edges is not None:
+            edges = edge_list(edges, node_id)
         with self._one_lock:
             try:
-                found, unknown = self._context(row, names, node_id, edges, time)
+                found, unknown = self._single.context(row, names, node_id, edges, time)
             except TypeError:  # An id that cannot be hashed, which the batch path names.
                 found = None
         if found is None:
             node = {"id": node_id, "features": features, "neighbors": names}
-            return self._predict_records(self._reader.read([node], edges or (), where=False))[0]
+            return self._batches.predictions(self._reader.read([node], edges or (), where=False))[0]
         h, known = found
         network = bundle.network
         if network.reads_features:
             h = h + row[1].dot(network.features.take(row[0], 0))
-        decision = bundle.with_edges if known and self._one.has_context else bundle.without_edges
+        decision = bundle.with_edges if known and self._single.one.has_context else bundle.without_edges
         answer = bundle.target.prediction(forward(h, network.layers).tolist(), decision)
         answer.known_neighbors, answer.unknown_neighbors = known, unknown
         return answer
 
-    def _context(
-        self, row: tuple[Array, Floats], names: Any, node_id: Any, edges: Any, time: float
-    ) -> tuple[Context | None, int]:
-        """By the fast path, if it applies; and how many neighbours are unknown."""
-        bundle, row_of = self.bundle, self._row_of
-        layout, own = bundle.store.layout, -1 if node_id is None else row_of(node_id)
-        if bundle.waiting and id_text(node_id) in bundle.waiting:
-            return None, 0
-        if edges:
-            sources, targets, types, *rest = self._reader.edges.columns(edges)
-            others = [t if s == node_id else s if t == node_id else node_id for s, t in zip(sources, targets)]  # noqa: B905
-            if names or node_id in others:
-                return None, 0
-            names = others
-        places = list(map(row_of, names))
-        near, unknown = set(places), 0
-        if -1 in near:
-            near.remove(-1)
-            strangers = {id_text(name) for name, at in zip(names, places, strict=True) if at < 0}
-            unknown = len(strangers)
-            if "" in strangers or id_text(node_id) in strangers or (layout.add_missing_nodes and not edges):
-                return None, 0
-            if layout.add_missing_nodes:
-                bare = {name: -1 - at for at, name in enumerate(strangers)}
-                places = [at if at >= 0 else bare[id_text(name)] for name, at in zip(names, places, strict=True)]
-                unknown = 0
-        if not edges or (layout.plain and not layout.add_missing_nodes):
-            near.discard(own)
-            return self._one.from_neighbors(row, own, near, time), unknown
-        if layout.directed:
-            types = [2 * kind + (source != node_id) for kind, source in zip(types, sources, strict=True)]
-        links = set(zip(places, types, *rest, strict=True))
-        return self._one.from_links(
-            row, own, [k for k in links if k[0] >= 0] if unknown else list(links), time
-        ), unknown
+    def explain(
+        self,
+        features: Mapping[str, Any] | Iterable[float] | Array,
+        neighbors: Iterable[NodeId] | None = None,
+        *,
+        node_id: NodeId | None = None,
+        edges: Sequence[Mapping[str, Any]] | None = None,
+        reasons: int = 5,
+        label: Label | None = None,
+    ) -> Explanation:
+        """Predict one node, and say which columns, neighbour facts and neighbours moved its score most.
 
-    @cached_property
-    def _one(self) -> OneNode:
-        return self.bundle.store.for_one(self.bundle.network.context, self.bundle.network.bias)
+        Args:
+            features: As for `predict_one`.
+            neighbors: As for `predict_one`.
+            node_id: As for `predict_one`.
+            edges: As for `predict_one`.
+            reasons: How many reasons, and how many neighbours, to give at most.
+            label: The class or label whose score to explain. By default it is the positive class of two, the
+                predicted class of more, or the likeliest label of a set.
 
-    def predict_many(self, nodes: Sequence[Record], edges: Sequence[Record] = ()) -> list[Prediction]:
+        Example:
+            >>> why = predictor.explain(row, ["u17", "u52"], reasons=3, label="leaves")
+            >>> why.of, len(why.reasons), len(why.neighbors)
+            ('log-odds of leaves', 3, 2)
+        """
+        check_reasons(reasons, "reasons", 1)
+        nodes = [{"id": node_id, "features": features, "neighbors": neighbors}]
+        given = self._reader.read(nodes, () if edges is None else edge_list(edges, node_id), where=False)
+        chosen = None if label is None else label_place(self.bundle.target, label)
+        (answer,) = self._batches.predictions(given, Wanted(reasons, self._reader.features(nodes), chosen))
+        return answer.explanation  # type: ignore[no-any-return]
+
+    def predict_many(
+        self, nodes: Sequence[Record], edges: Sequence[Record] = (), *, explain: int = 0
+    ) -> list[Prediction]:
         """Predict nodes together, without pandas: those with ids may be each other's neighbours.
 
         Args:
             nodes: Dictionaries of `features` and, optionally, `id` and `neighbors`, as `predict_one` takes them.
             edges: Rows of the edge table, among these nodes and those that the model knows.
+            explain: Give each answer an `explanation` with this many reasons.
 
         Example:
             >>> nodes = [{"id": "n1", "features": row}, {"id": "n2", "features": row}]
             >>> [one.known_neighbors for one in predictor.predict_many(nodes, [{"source": "n1", "target": "n2"}])]
             [1, 1]
         """
-        return self._predict_records(self._reader.read(nodes, edges))
-
-    def _predict_records(self, given: Given) -> list[Prediction]:
-        bundle, (given, placed, outputs) = self.bundle, self.outputs(given)
-        lost = given.edges[placed.passed_over]
-        pairs = np.unique(np.sort(np.stack([lost.source, lost.target], axis=1)), axis=0)
-        unknown = np.bincount(pairs.ravel(), minlength=len(given.names))[given.nodes]
-        answers = []
-        for logits, linked, *counts in zip(
-            *(part.tolist() for part in (*vars(outputs).values(), unknown)), strict=True
-        ):
-            answers.append(bundle.target.prediction(logits, bundle.with_edges if linked else bundle.without_edges))
-            answers[-1].known_neighbors, answers[-1].unknown_neighbors = counts
-        return answers
-
-    def outputs(self, given: Given, now: bool = False) -> tuple[Given, Placed, Outputs]:
-        """For this package's other readers: the network's outputs for what they read."""
-        with self._batch_lock:
-            given, placed = self._placed(given, now)
-            return given, placed, self.bundle.outputs(placed.batch)
-
-    def _placed(self, given: Given, now: bool = False) -> tuple[Given, Placed]:
-        given = with_waiting(self.bundle, given)
-        return given, place(self.bundle, given, now)
+        check_reasons(explain)
+        given = self._reader.read(nodes, edges)
+        return self._batches.predictions(given, Wanted(explain, self._reader.features(nodes)) if explain else None)
 
     def predict(
-        self, nodes: Frame, edges: Frame | None = None, *, probabilities: bool = False, now: bool = False
+        self,
+        nodes: Frame,
+        edges: Frame | None = None,
+        *,
+        probabilities: bool = False,
+        now: bool = False,
+        explain: int = 0,
     ) -> Frame:
         """Predict a table of nodes together. The answer has the columns that `amend predict` writes.
 
@@ -208,6 +186,7 @@ class Predictor:
             edges: Edges among these nodes and the known ones. They join the known edges.
             probabilities: Add a column for each class or label.
             now: With a time column, let every node see all that is known and given.
+            explain: Add the columns `reason_1` to this number.
 
         Example:
             >>> predictor.predict(nodes_frame, edges_frame).columns.tolist()
@@ -216,10 +195,11 @@ class Predictor:
         require_tables("Predictor.predict")
         from amendflow.serving import frames
 
-        sheet, given = frames.read_frames(self.bundle, nodes, edges, now)
-        _, placed, outputs = self.outputs(given, now)
-        frame = frames.answer_frame(self.bundle, sheet, self.bundle.answers(outputs), probabilities)
-        frame.attrs = frames.Coverage.of(placed, outputs)._asdict()
+        check_reasons(explain)
+        sheet, rows, given = frames.read_frames(self.bundle, nodes, edges, now, quoted=bool(explain))
+        columns, coverage = self._batches.columns(given, probabilities, now, rows.wanted(explain))
+        frame = frames.with_ids(self.bundle, sheet, frames.answer_frame(columns))
+        frame.attrs = coverage._asdict()
         return frame
 
     def encode(self, nodes: Frame, edges: Frame | None = None, *, now: bool = False) -> dict[str, Floats]:
@@ -237,9 +217,9 @@ class Predictor:
         require_tables("Predictor.encode")
         from amendflow.serving import frames
 
-        _, given = frames.read_frames(self.bundle, nodes, edges, now)
+        _, _, given = frames.read_frames(self.bundle, nodes, edges, now)
         with self._batch_lock:
-            placed = self._placed(given, now)[1]
+            placed = self._batches.placed(given, now)[1]
             context = self.bundle.store.context(self.bundle.neighborhoods(placed.batch).values)
         return {"features": given.x if isinstance(given.x, np.ndarray) else given.x.toarray(), "context": context}
 
@@ -269,7 +249,7 @@ class Predictor:
     def add_given(self, given: Given) -> Added:
         """For this package's other readers: `add` what they read."""
         with self._batch_lock:
-            given, placed = self._placed(given)
+            given, placed = self._batches.placed(given)
             labels = check_addition(self.bundle, given, placed)
             with self._one_lock:
                 return commit_addition(self.bundle, given, placed, labels)

@@ -15,8 +15,8 @@ from amendflow.graph.edges import Edges
 from amendflow.model.bundle import Bundle
 from amendflow.model.ids import id_text
 from amendflow.model.rows import RowReader
-from amendflow.tables.cells import LARGEST
-from amendflow.tables.columns import Column, column_key
+from amendflow.tables.cells import LARGEST, as_vector
+from amendflow.tables.columns import Column, Table, column_key
 from amendflow.tables.relations import EdgeLayout
 
 Record = Mapping[str, Any]
@@ -99,6 +99,10 @@ def _number(column: Column, cell: Any) -> float:
     return number if number == number else _NAN
 
 
+def _vector(features: Any) -> Floats | None:
+    return as_vector(features.toarray().ravel() if hasattr(features, "toarray") else features)
+
+
 def id_list(neighbors: Any) -> list[Any]:
     """`neighbors` as a list, be it an array, a tensor of any shape or `None`."""
     if neighbors is None:
@@ -106,6 +110,25 @@ def id_list(neighbors: Any) -> list[Any]:
     if isinstance(neighbors, str | bytes | Mapping) or not hasattr(neighbors, "__iter__"):
         raise InputError("neighbors must be a list of ids.")
     return list(neighbors.reshape(-1).tolist() if hasattr(neighbors, "reshape") else neighbors)
+
+
+def edge_list(edges: Any, node_id: Any) -> list[Any]:
+    """The edges of one node as a list, be they a frame or any collection."""
+    if type(edges) is not list:
+        edges = listed_rows(edges, "edges")
+    if edges and node_id is None:
+        raise InputError("edges need the node's own id, to tell which end it is.")
+    return edges  # type: ignore[no-any-return]
+
+
+def listed_rows(rows: Any, name: str) -> list[Any]:
+    """The rows of a frame, or of any collection but a single dictionary."""
+    if hasattr(rows, "columns"):
+        names = list(rows.columns)
+        return [dict(zip(names, row, strict=True)) for row in rows.to_numpy(object).tolist()]
+    if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
+        raise InputError(f"{name} must be a list of dictionaries, not a {type(rows).__name__}.")
+    return list(rows.tolist() if isinstance(rows, np.ndarray) else rows)
 
 
 class RecordReader:
@@ -151,6 +174,15 @@ class RecordReader:
             labels=[node.get("label") for node in nodes],
             has_columns=np.array([row is not None for row in rows], bool),
         )
+
+    def features(self, nodes: Sequence[Record]) -> Table | Matrix:
+        """Those of nodes that `read` accepted, parsed but not encoded."""
+        if (columns := self._bundle.encoder.layout.columns) is None:
+            return np.array([_vector(node["features"]) for node in nodes])
+        rows = [{column_key(name): cell for name, cell in node["features"].items()} for node in nodes]
+        cells = ([column.read(row.get(column_key(column.name))) for row in rows] for column in columns)
+        values = (np.array(each, object if c.has_tokens else float) for c, each in zip(columns, cells, strict=True))
+        return Table(len(nodes), columns, tuple(values))
 
     def _id_and_features(self, node: Record, adding: bool) -> tuple[str, Any]:
         if not isinstance(node, Mapping) or not node.keys() <= _NODE_KEYS:

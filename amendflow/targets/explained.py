@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import exprel, logsumexp
 
-from amendflow.arrays import Array, Floats
+from amendflow.arrays import Array, Floats, Label
+from amendflow.errors import InputError, option, unknown
 from amendflow.targets.base import Target
 from amendflow.targets.decision import Decision
+from amendflow.targets.spelling import label_places
 
 _STEP = 1e-6
 """Between outputs closer than this, a slope would be rounding error."""
@@ -18,9 +20,12 @@ class Explained(ABC):
 
     verbs = "is", "are"
     """Between one node, or several, and a label."""
+    noun = "class"
+    """Before a label that is a number."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.labels = [label if isinstance(label, str) else f"{self.noun} {label}" for label in target.classes]
 
     @abstractmethod
     def choose(self, logits: Floats, decision: Decision) -> Array:
@@ -28,7 +33,7 @@ class Explained(ABC):
 
     def name(self, chosen: int | None = None) -> str:
         """Such as `log-odds of fraud`. Without `chosen`, it holds for every node."""
-        return f"log-odds of {'the likeliest label' if chosen is None else self.target.classes[chosen]}"
+        return f"log-odds of {'the likeliest label' if chosen is None else self.labels[chosen]}"
 
     def scores(self, logits: Floats, chosen: Array, decision: Decision) -> Floats:
         """Each node's score."""
@@ -44,6 +49,7 @@ class Explained(ABC):
 
 class _OfLabelSets(Explained):
     verbs = "has", "have"
+    noun = "label"
 
     def choose(self, logits: Floats, decision: Decision) -> Array:
         return np.asarray(logits.argmax(axis=1))
@@ -108,6 +114,15 @@ _BY_TASK: dict[str, type[Explained]] = {
     "multilabel": _OfLabelSets,
     "regression": _OfNumbers,
 }
+
+
+def label_place(target: Target, label: Label) -> int:
+    """The place of the class or label that the user wants explained."""
+    if not target.classes:
+        raise InputError(f"This model predicts a number, so leave {option('label')} out.")
+    if (place := label_places(target.classes, [label])[0]) < 0:
+        raise unknown("label", str(label), map(str, target.classes))
+    return place
 
 
 def explained(target: Target) -> Explained:
