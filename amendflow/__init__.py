@@ -11,14 +11,26 @@ if TYPE_CHECKING:
     from amendflow.api import distill
     from amendflow.config import Config
     from amendflow.result import Result
+    from amendflow.saved_teacher import load_teacher
     from amendflow.serving.predictor import Predictor
     from amendflow.targets.decision import Prediction
 
-__all__ = ["AmendError", "Config", "InputError", "Prediction", "Predictor", "Result", "__version__", "distill"]
+__all__ = [
+    "AmendError",
+    "Config",
+    "InputError",
+    "Prediction",
+    "Predictor",
+    "Result",
+    "__version__",
+    "distill",
+    "load_teacher",
+]
 
 # Resolved on first use, so that serving never pays for torch.
 _HOMES = {
     "distill": "api",
+    "load_teacher": "saved_teacher",
     "Config": "config",
     "Prediction": "targets.decision",
     "Predictor": "serving.predictor",

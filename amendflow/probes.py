@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 from torch import Tensor
 
 from amendflow.arrays import Floats, Matrix, Nodes
@@ -15,9 +14,9 @@ from amendflow.nn.machine import reproducible
 from amendflow.pipeline import Pipeline
 from amendflow.serving.predictor import Predictor
 from amendflow.students.train import embed
-from amendflow.teachers import TEACHERS
 from amendflow.teachers.inputs import Features, Inputs
-from amendflow.teachers.train import Classifier, features_of
+from amendflow.teachers.restored import graph_network
+from amendflow.teachers.saved import note_in
 
 _SCATTERED = 1000
 _MAPPED = 150
@@ -65,11 +64,10 @@ def latency(pipeline: Pipeline) -> dict[str, Any]:
     ]
     found = {"student": float(np.median(latencies(lambda case: predictor.predict_one(*case), cases, rounds=20)))}
     config = pipeline.config.replace(device="cpu", threads=1)
-    if teacher_outputs.exists and config.teacher in TEACHERS and not (config.ensemble or teacher_outputs.lessons):
+    if teacher_outputs.exists and note_in(teacher_outputs.weights)["kind"] == "network":
+        model, features = graph_network(teacher_outputs.weights, data)
         with reproducible(config, 1, graph.size):
-            whole = Inputs(features_of(data, config), graph.adj, np.arange(graph.size))
-            model = Classifier(config.teacher, whole.features, data.target).eval()
-            model.load_state_dict({name: torch.tensor(value) for name, value in teacher_outputs.weights.items()})
+            whole = Inputs(features, graph.adj, np.arange(graph.size))
             signals: dict[int, Tensor] = {}
             seconds = latencies(
                 lambda node: model.infer(_Around(whole, signals, node, model.teacher.reach)), nodes.tolist(), 1

@@ -47,12 +47,8 @@ def evaluate(
     decisions, answers = _student_answers(data, trained, config)
     y = data.graph.y[data.validation]
     for name, logits in _rivals(data, teacher_outputs, config, observer).items():
-        decision = data.target.calibrate(logits[Role.VALID], y, config)
-        # A rival may well miss a precision that the student reaches.
-        with suppress(InputError):
-            decision = data.target.thresholded(decision, data.target.answers(logits[Role.VALID], decision), y, config)
-        for role in HELD_OUT:
-            answers[role][name] = data.target.answers(logits[role], decision)
+        for role, found in rival_answers(data, logits, config).items():
+            answers[role][name] = found
     valid, test = ({name: answers[role][name] for name in MODELS if name in answers[role]} for role in HELD_OUT)
     graph, metric, tested = data.graph, data.metric(config.metric), data.held_out(Role.TEST)
     test_y, degrees = graph.y[tested], np.diff(graph.adj.indptr)[tested]
@@ -75,6 +71,16 @@ def evaluate(
         **details(data.target, metric, test_y, test, degrees),
     )
     return pack(data, trained, *decisions, card)
+
+
+def rival_answers(data: Prepared, logits: dict[Role, Floats], config: Config) -> dict[Role, Answers]:
+    """The answers of a model other than the student, under its own calibration and threshold."""
+    y = data.graph.y[data.validation]
+    decision = data.target.calibrate(logits[Role.VALID], y, config)
+    # A rival may well miss a precision that the student reaches.
+    with suppress(InputError):
+        decision = data.target.thresholded(decision, data.target.answers(logits[Role.VALID], decision), y, config)
+    return {role: data.target.answers(logits[role], decision) for role in HELD_OUT}
 
 
 def pack(data: Prepared, trained: TrainedStudent, with_edges: Decision, without_edges: Decision, card: Card) -> Bundle:

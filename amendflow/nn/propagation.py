@@ -74,12 +74,12 @@ def hop_tokens(adj: Csr, x: Tensor, count: int, nodes: Nodes) -> Tensor:
     return tokens
 
 
-def narrow(x: Matrix, adj: Csr, seen: Nodes, width: int) -> Tensor:
-    """Dense features of at most `width` columns, centred on the `seen` nodes; wide ones on their `main_axes`."""
-    if x.shape[1] <= width:
+def narrow(x: Matrix, seen: Nodes, axes: Tensor | None) -> Tensor:
+    """Dense features, centred on the `seen` nodes; wide ones on `axes` from `main_axes`."""
+    if axes is None:
         out = torch.from_numpy(x.toarray() if sp.issparse(x) else x)
         return out - out[seen].mean(dim=0) if sp.issparse(x) else out
-    out = _times(x, main_axes(x, adj, seen, width))
+    out = _times(x, axes)
     out -= out[seen].mean(dim=0)
     return out.mul_(ROW_LENGTH / out[seen].square().sum(dim=1).mean().sqrt().clamp(min=1e-12))
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from amendflow.arrays import Array, Floats, Nodes
+from amendflow.arrays import Array, Floats, Nodes, under
 from amendflow.config import TeacherSettings
 from amendflow.graph.graph import Role
 from amendflow.nn.fit import Curve
@@ -22,6 +22,7 @@ from amendflow.preparation.examples import (
 from amendflow.preparation.prepared import Prepared
 from amendflow.teachers.fact_network import FactNetwork
 from amendflow.teachers.outputs import Choices, Lessons, TeacherOutputs
+from amendflow.teachers.saved import saved_blend, saved_network
 from amendflow.teachers.trees import Trees, gains, tree_settings
 
 FACTS, FACTS_PER_LABEL, MAX_FACTS = 48, 6, 128
@@ -91,7 +92,7 @@ class Blend:
         network = FactNetwork(self._data, self._encoding, inputs, settings)
         observer = Renamed(observer, f"{earlier + 1}-network") if earlier else observer
         self._curve += network.learn(self._examples, inputs, self._served.get(Role.VALID), self._rng, observer)
-        self._add("network", network.mean, {name: value.cpu().numpy() for name, value in network.state_dict().items()})
+        self._add("network", network.mean, saved_network("facts", network, settings))
 
     def _add(self, kind: str, member: Member, weights: dict[str, Array]) -> None:
         members = self._members.setdefault(kind, [])
@@ -148,10 +149,11 @@ class Blend:
                 facts = store.neighborhoods(data.batch(view.nodes)).values
                 logits[place][view.nodes] = self._mixed(self._means(facts, view.nodes, place, others), shares)
         plain = others or TeacherOutputs.of_logits(logits)
+        about = saved_blend(self.recipe, self._encoding, shares, self._settings.neighbors)
         return replace(
             plain,
             logits=logits,
-            weights=self._weights | {f"graph.{name}": values for name, values in plain.weights.items()},
+            weights=self._weights | under("graph", plain.weights) | about,
             curve=plain.curve + self._curve,
             lessons=lessons,
             choices=Choices(rounds=self._rounds, shares=shares),

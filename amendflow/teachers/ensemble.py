@@ -8,6 +8,7 @@ from amendflow.arrays import Floats, Nodes
 from amendflow.nn.batching import sample
 from amendflow.preparation.prepared import Prepared
 from amendflow.teachers.outputs import TeacherOutputs
+from amendflow.teachers.saved import note
 
 AXES = 64
 """As wide as a default teacher's embedding, so that an ensemble's student costs no more to serve."""
@@ -31,5 +32,6 @@ def combine(members: Sequence[TeacherOutputs], data: Prepared) -> TeacherOutputs
     embeddings = [(joined(view, slice(None)) @ axes).astype(np.float16) for view in views]
 
     weights = {f"{i}.{name}": value for i, member in enumerate(members) for name, value in member.weights.items()}
+    weights |= note("ensemble")
     curve = [epoch for member in members for epoch in member.curve]
     return TeacherOutputs(tuple(logits), members[0].walk_rows, tuple(embeddings), weights, curve)

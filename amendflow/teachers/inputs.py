@@ -24,16 +24,25 @@ class Features:
     labels: int
     settings: TeacherSettings
     device: torch.device
+    saved_axes: Tensor | None = None
+    """A trained teacher's `axes`, which were drawn at random."""
 
     @cached_property
     def rows(self) -> Rows:
         return Rows(self.x, self.seen, self.device)
 
     @cached_property
-    def narrow(self) -> Tensor:
-        """Few labels can tell few directions apart, so they get narrower tokens."""
+    def axes(self) -> Tensor | None:
+        """What wide features are projected on. Few labels can tell few directions apart, so they get fewer."""
         width = min(max(self.labels // 12, 24), self.settings.token_width)
-        return propagation.narrow(self.x, self.seen_adj, self.seen, width)
+        if self.saved_axes is not None or self.x.shape[1] <= width:
+            return self.saved_axes
+        return propagation.main_axes(self.x, self.seen_adj, self.seen, width)
+
+    @cached_property
+    def narrow(self) -> Tensor:
+        """Every node's features, dense and at most `token_width` wide."""
+        return propagation.narrow(self.x, self.seen, self.axes)
 
     @property
     def positions(self) -> int:

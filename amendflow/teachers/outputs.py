@@ -1,7 +1,7 @@
 """What the teacher stage hands on."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class Lessons:
 
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
         values, arrays = self.recipe.constants()
-        arrays |= vars(self.encoding.ramps) | {"rise": self.encoding.rise, "gain": self.encoding.gain}
+        arrays |= encoding_arrays(self.encoding)
         return arrays | {name: getattr(self, name) for name in _LESSON_ARRAYS}, values | {
             "plain": self.plain,
             "real": self.real,
@@ -53,9 +53,7 @@ class Lessons:
 
     @classmethod
     def restore(cls, arrays: dict[str, Array], values: dict[str, Any]) -> "Lessons":
-        encoding = FactEncoding(
-            Ramps(arrays["source"], arrays["slope"], arrays["shift"], arrays["usual"]), arrays["rise"], arrays["gain"]
-        )
+        encoding = restore_encoding(arrays)
         nodes, inputs, logits, validation = (arrays[name] for name in _LESSON_ARRAYS)
         return cls(
             Recipe.restore(values, arrays), encoding, nodes, inputs, logits, validation, values["plain"], values["real"]
@@ -73,6 +71,7 @@ class TeacherOutputs:
     embeddings: tuple[Floats, ...]
     """For each view, in float16."""
     weights: dict[str, Array] = field(default_factory=dict)
+    """All that `restored.py` needs to run the teacher again."""
     curve: list[dict[str, float]] = field(default_factory=list)
     lessons: Lessons | None = None
     choices: Choices | None = None
@@ -107,6 +106,16 @@ class TeacherOutputs:
         lessons = values["lessons"] and Lessons.restore(group_of(arrays, "lessons"), values["lessons"])
         choices = values["choices"] and Choices(**values["choices"])
         return cls(logits, rows, embeddings, group_of(arrays, "weights"), values["curve"], lessons, choices, trees)
+
+
+def encoding_arrays(encoding: FactEncoding) -> dict[str, Array]:
+    """By name."""
+    return vars(encoding.ramps) | {"rise": encoding.rise, "gain": encoding.gain}
+
+
+def restore_encoding(arrays: dict[str, Array]) -> FactEncoding:
+    """The inverse of `encoding_arrays`."""
+    return FactEncoding(Ramps(*(arrays[part.name] for part in fields(Ramps))), arrays["rise"], arrays["gain"])
 
 
 def as_float16(values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Stage 2: pretrain the teacher, and record its outputs on each view of the graph."""
 
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -24,6 +25,7 @@ from amendflow.teachers.ensemble import combine
 from amendflow.teachers.inputs import Features, Inputs
 from amendflow.teachers.multi_scope import Scopes
 from amendflow.teachers.outputs import Choices, TeacherOutputs, as_float16
+from amendflow.teachers.saved import note, saved_network
 
 
 class Classifier(nn.Module):
@@ -59,16 +61,15 @@ class Classifier(nn.Module):
         return z.cpu().numpy(), logits.cpu().numpy()
 
 
-def _settings(config: Config) -> TeacherSettings:
+def _settings(config: TeacherSettings) -> TeacherSettings:
     """The teacher sees no setting that is missing from its cache key."""
-    return TeacherSettings(**config.part(TeacherSettings))
+    return TeacherSettings(**config.model_dump(include=set(TeacherSettings.model_fields)))
 
 
-def features_of(data: Prepared, config: Config) -> Features:
-    settings, seen = _settings(config), data.views[0]
-    return Features(
-        data.x, data.graph.keys, seen.nodes, seen.adj, len(data.train), settings, pick_device(settings.device)
-    )
+def features_of(data: Prepared, config: TeacherSettings, axes: Tensor | None = None) -> Features:
+    """What a graph network reads of the nodes. One that is already trained brings its `axes`."""
+    settings, seen, device = _settings(config), data.views[0], pick_device(config.device)
+    return Features(data.x, data.graph.keys, seen.nodes, seen.adj, len(data.train), settings, device, axes)
 
 
 def train_teacher(
@@ -118,7 +119,8 @@ def _teach_one(
 ) -> TeacherOutputs:
     if name == OWN:
         assert data.graph.teacher_logits is not None
-        return TeacherOutputs.of_logits((data.target.from_teacher(data.graph.teacher_logits),) * len(data.views))
+        given = (data.target.from_teacher(data.graph.teacher_logits),) * len(data.views)
+        return replace(TeacherOutputs.of_logits(given), weights=note("own"))
     seen, features = data.views[0], features_of(data, config)
     inputs = Inputs(features, seen.adj, seen.nodes)
     model = Classifier(name, features, data.target).to(features.device)
@@ -138,7 +140,10 @@ def _teach_one(
         logits.append(spread(view_logits, np.float32))
         walk_rows.append(inputs.walk_rows.numpy() * view.known[:, None])
         del z, view_logits
-    weights = {key: value.cpu().numpy() for key, value in model.state_dict().items()}
+    weights = saved_network(name, model, features.settings)
+    # A teacher that never asked for the axes has none, and should not pay for them here.
+    if (axes := vars(features).get("axes")) is not None:
+        weights["projection"] = axes.numpy()
     return TeacherOutputs(tuple(logits), tuple(walk_rows), tuple(embeddings), weights, curve)
 
 

@@ -15,20 +15,21 @@ import yaml
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from prefect.context import FlowRunContext
-from safetensors.numpy import save
 from sqlalchemy.exc import SQLAlchemyError
 
 from amendflow.config import Config
+from amendflow.data.source import Source
 from amendflow.errors import AmendError
 from amendflow.graph.graph import Graph
 from amendflow.model.card import Scores
+from amendflow.saved_teacher import save_teacher
 from amendflow_flows.cache import code_version
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.session import Session
 from amendflow_flows.tracking import links
 from amendflow_flows.tracking.pyfunc import save_model
 from amendflow_flows.tracking.registry import log_model, register
-from amendflow_flows.tracking.replay import record_data, record_job, record_plugins
+from amendflow_flows.tracking.replay import CONFIG_FILE, record_data, record_job, record_plugins
 
 FAILURES = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
 _FLUSH_SECONDS = 5
@@ -72,6 +73,7 @@ class Recorder:
         self._flushed = time.monotonic()
         self._ended = False
         self._config: Config | None = None
+        self._data: tuple[Source, str] | None = None
         if not parent:
             links.announce(name, links.run_url(session, self.run.info.experiment_id, self.id))
 
@@ -82,6 +84,7 @@ class Recorder:
         self._config = config
         flow = FlowRunContext.get()
         job = (flow.parameters or {}).get("job") if flow else None
+        self._data = job and (job.source, graph.fingerprint)
         record_data(self._session.store, self.id, graph, job and job.source)
         record_plugins(self._session.store, self.id)
         if job and not searched:
@@ -185,13 +188,12 @@ class Recorder:
 
     def _write_models(self, folder: Path, outcome: Outcome) -> None:
         assert outcome.bundle and outcome.scored and self._config
-        write_config(folder / "config.yaml", self._config)
+        write_config(folder / CONFIG_FILE, self._config)
         save_model(outcome.bundle, folder / "student")
         if outcome.scored is not outcome.bundle:
             outcome.scored.save(folder / "scored")
-        if outcome.teacher_weights:
-            (folder / "teacher").mkdir()
-            (folder / "teacher/weights.safetensors").write_bytes(save(outcome.teacher_weights))
+        if outcome.teacher_weights and self._data:
+            save_teacher(folder / "teacher", outcome.teacher_weights, self._config, *self._data)
 
 
 def final_scores(**parts: Scores) -> dict[str, float]:
