@@ -1,7 +1,7 @@
 """The options that `run`, `tune` and `schedule add` share, declared once."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -154,20 +154,30 @@ def build_job(
     return validated(Job, job | {"cluster": {"workers": workers, "address": cluster}}).anchored()
 
 
-def takes_job(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` the options of `build_job`, in place of its parameter `job`."""
-    shared = {name: one for name, one in inspect.signature(build_job).parameters.items() if name != "under"}
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "job"]
+Command = Callable[..., None]
 
-    @wraps(command)
-    def wrapper(**options: Any) -> None:
-        chosen = {name: options.pop(name) for name in shared}
-        command(repeated_job(build_job, chosen) if chosen["repeats"] else build_job(**chosen), **options)
 
-    parameters = [*own, *shared.values()]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+def takes_options(names: Iterable[str]) -> Callable[[Command], Command]:
+    """Give a command these options of `build_job`, in place of its parameter `job`."""
+    shared = {name: inspect.signature(build_job).parameters[name] for name in names}
+
+    def decorate(command: Command) -> Command:
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "job"]
+
+        @wraps(command)
+        def wrapper(**options: Any) -> None:
+            chosen = {name: options.pop(name) for name in shared}
+            command(repeated_job(build_job, chosen) if chosen.get("repeats") else build_job(**chosen), **options)
+
+        parameters = [*own, *shared.values()]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate
+
+
+takes_job = takes_options(name for name in inspect.signature(build_job).parameters if name != "under")
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from prefect import flow
+from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
 
 from amendflow.chosen import idle_plugins
@@ -60,6 +60,7 @@ def load_task(source: Source, config: Config) -> Handle[Graph]:
     graph, columns = source.load(listener)
     graph = with_split_file(graph, config.split)
     summary = f"{graph.name}: {graph.size:,} nodes, {graph.adj.nnz // 2:,} edges, {graph.target.describe()}"
+    get_run_logger().info("%s", summary)
     listener.read(summary, columns | cautions(graph, config))
     return Handle(graph, graph.fingerprint)
 

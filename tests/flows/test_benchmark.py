@@ -3,21 +3,27 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import amendflow
+from amendflow.data.source import Source
+from amendflow.defaults import settle
 from amendflow.errors import InputError
+from amendflow.plugin_code import read_files, use_files
 from amendflow_flows.benchmark import figures
 from amendflow_flows.benchmark.folder import CHECKSUMS, replace_files
 from amendflow_flows.benchmark.output import planned_files, write_results
-from amendflow_flows.benchmark.plan import ROWS, Request
+from amendflow_flows.benchmark.plan import Request
+from amendflow_flows.benchmark.rows import ROWS
 from amendflow_flows.benchmark.tables import difference
+from tests.plugin_example import COMMANDS, EXAMPLE
 
 
 def names_in(folder):
     return {path.name for path in folder.iterdir()} - {CHECKSUMS}
 
 
-def scored(folder, parts, seeds):
+def scored(folder, parts, seeds, **more):
     """A request and its entries, with made-up accuracies near 100%."""
-    request = Request(output=folder, datasets=["demo:400"], parts=parts, seeds=seeds)
+    request = Request(output=folder, datasets=["demo:400"], parts=parts, seeds=seeds, **more)
     entries, rng = request.entries(), np.random.default_rng(0)
     for entry in entries:
         for seed in range(seeds):
@@ -50,6 +56,61 @@ def test_every_table_and_figure_is_written_and_a_rerun_trains_nothing(amend):
     (folder / "fig3-mine.png").write_text("mine")
     assert amend.json(*command, "--part", "table")["trained"] == 0
     assert names_in(folder) == {"index.html", "results.md", "cells.csv", "table1.csv", "table1.tex", "fig3-mine.png"}
+
+
+def test_every_model_is_scored_on_the_users_numbers_as_distill_scores_it(amend, tables):
+    nodes, edges = tables
+    amounts = np.random.default_rng(0).normal(size=len(nodes)) + 3 * pd.factorize(nodes.label)[0]
+    nodes.assign(spend=amounts).to_parquet(amend.folder / "people.parquet")
+    edges.to_parquet(amend.folder / "edges.parquet")
+    (amend.folder / "mine.py").write_text(EXAMPLE)
+    files, quick = ["--nodes", "people.parquet", "--edges", "edges.parquet"], {"epochs": 2, "teacher_epochs": 2}
+    options = ["--label", "spend", "--drop", "label", "--plugin", "mine.py", "--set", "losses=sparse:5"]
+    options += [f"--set={key}={value}" for key, value in quick.items()]
+    printed = amend.json("benchmark", *files, *options, "--seeds", 1)
+    scores = printed["scores"]["new-nodes"]
+    assert printed["metric"] == "r2"
+    assert scores.keys() == {*ROWS, "trees", "amend-teacher", "sign", "noisy", "amend+sparse"}
+    tables = amend.folder / "people.parquet", amend.folder / "edges.parquet"
+    alone = amendflow.distill(*tables, label="spend", columns={"label": "drop"}, refit=False, **quick).scores
+    for row, model in {"amend": "student", "trees": "trees", "amend-teacher": "teacher"}.items():
+        assert scores[row] == [pytest.approx(alone[model]["r2"])]
+    assert scores["amend+sparse"] != scores["amend"]
+    table = pd.read_csv(amend.folder / "benchmark/new-nodes.csv", index_col="model")
+    assert table["R²"].is_monotonic_decreasing and table["R²"]["boosted trees"] == round(scores["trees"][0], 3)
+    assert "accuracy" not in (amend.folder / "benchmark/results.md").read_text("utf-8")
+    assert not amend.mlflow().search_model_versions()
+
+
+def test_the_documented_plugins_rows_stand_beside_ours(tmp_path):
+    (tmp_path / "mine.py").write_text(EXAMPLE)
+    models = COMMANDS["benchmark"][COMMANDS["benchmark"].index("--models") + 1].split(",")
+    use_files(read_files(tmp_path / "mine.py"))
+    try:
+        request, entries = scored(tmp_path / "out", ["new-nodes", "label-rates"], 2, models=models)
+        request.output.mkdir()
+        write_results(request, entries, [])
+    finally:
+        use_files(())
+    table = pd.read_csv(tmp_path / "out/new-nodes.csv", index_col="model")
+    assert {"GCN", "sign (your teacher)", "Δ noisy (your method) − AMEND (default)"} <= set(table.index)
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"models": ["trees"]}, "only for your own files"),
+        ({"models": ["amend+x"]}, "needs its weight"),
+        ({"models": ["amned"]}, "Did you mean 'amend'"),
+        ({"models": ["amend", "gcn"], "parts": ["ablation"]}, "None of those parts has the model gcn"),
+        ({"settings": {"method": "glnn"}}, "choose with --models"),
+        ({"source": Source(nodes="a.csv", edges="b.csv"), "parts": ["latency"]}, "for built-in graphs"),
+        ({"source": Source(nodes="a.csv", edges="b.csv"), "datasets": ["cora"]}, "not both"),
+    ],
+)
+def test_nothing_that_was_asked_for_is_left_out_in_silence(tmp_path, asked, message):
+    with pytest.raises(ValueError, match=message):
+        Request(output=tmp_path, **asked)
 
 
 @pytest.mark.parametrize("name", ["index.html", "results.md", "table1.csv"])
@@ -116,6 +177,6 @@ def test_fig_3_has_the_papers_splits(tmp_path, dataset, share):
     assert {(config.val_share, config.test_share) for entry in entries for config in entry.configs} == {(share, share)}
 
 
-def test_every_method_in_table_1_distils_the_same_kind_of_teacher(tmp_path):
+def test_every_method_in_table_1_distils_the_same_kind_of_teacher(tmp_path, graph):
     entries = Request(output=tmp_path, parts=["table"], datasets=["cora"]).entries()
-    assert {entry.configs[0].teacher for entry in entries if ROWS[entry.model].scored == "student"} == {"gt"}
+    assert {settle(e.configs[0], graph).teacher for e in entries if ROWS[e.model].scored == "student"} == {"gt"}

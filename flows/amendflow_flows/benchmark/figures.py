@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike
 from amendflow.arrays import Array
 from amendflow.report.page import Picture
 from amendflow.report.style import COLORS, PANEL, figure
-from amendflow_flows.benchmark.plan import AMENDS, ROWS, Entry
+from amendflow_flows.benchmark.plan import AMENDS, Entry
+from amendflow_flows.benchmark.rows import ROWS, row_of
 from amendflow_flows.benchmark.tables import distinct, half_width, microseconds, settings_note, whole_of
 
 SEEDS_FOR_INTERVALS = 5
 """With fewer, a 95% interval is far wider than the scores' own range, and would flatten every line."""
 _PALETTE = (*COLORS, "#6a3d9a", "#e41a1c", "#004d40", "#b2df8a", "#f7b6d2")
 _MODELS = ["amend", "amend-paper", *(name for name in ROWS if name not in AMENDS)]
-_COLOR = dict(zip(_MODELS, cycle(_PALETTE)))
+_PLUGIN_COLORS = ("#000000", "#8c510a", "#01665e", "#c51b7d", "#4d4dff", "#808000")
 _WEIGHTS = {"beta": "β, the weight of ACKA", "gamma": "γ, the weight of the teacher's answers"}
 
 
@@ -36,7 +37,9 @@ def ablation(entries: list[Entry]) -> Picture:
     """Fig. 4, with a panel for each preset."""
     colors, panels = dict(zip(distinct(entries, "dataset"), cycle(_PALETTE))), []
     for model in distinct(entries, "model"):
-        canvas, axes = figure(ROWS[model].title, "change in accuracy (points)", "", (PANEL[0], 2.4 + 0.4 * len(colors)))
+        canvas, axes = figure(
+            row_of(model).title, "change in accuracy (points)", "", (PANEL[0], 2.4 + 0.4 * len(colors))
+        )
         for i, (dataset, color) in enumerate(colors.items()):
             mine = [entry for entry in entries if (entry.model, entry.dataset) == (model, dataset)][1:]
             gaps = [np.subtract(entry.scores(), whole_of(entry, entries).scores()) for entry in mine]
@@ -92,19 +95,19 @@ def embeddings(entries: list[Entry]) -> Iterator[Picture]:
 
 def latency(entries: list[Entry]) -> Picture:
     """Each model's accuracy against its time for one prediction, with a panel for each graph."""
-    panels = []
+    panels, colors = [], _colors(entries)
     for mine in _by_dataset(entries):
         canvas, axes = figure(mine[0].dataset, "one prediction (µs)", "accuracy on new nodes (%)")
         for scored, timed in zip(mine[::2], mine[1::2], strict=True):
-            marker = "s" if ROWS[scored.model].scored == "teacher" else "o"
-            axes.plot(microseconds(timed), np.mean(scored.scores()), marker, color=_COLOR[scored.model], clip_on=False)
+            marker = "s" if row_of(scored.model).scored == "teacher" else "o"
+            axes.plot(microseconds(timed), np.mean(scored.scores()), marker, color=colors[scored.model], clip_on=False)
         decades = np.log10([microseconds(timed) for timed in mine[1::2]])
         axes.set(xscale="log", xlim=(10 ** np.floor(decades.min()), 10 ** (np.floor(decades.max()) + 1)))
         axes.xaxis.set(major_locator=LogLocator(numticks=5), major_formatter="{x:,g}", minor_formatter=NullFormatter())
         axes.set_ylim(*np.clip(axes.get_ylim(), 0, 100))
         panels.append(canvas)
     note = "Times are medians on one CPU thread; up and to the left is better."
-    if any(ROWS[entry.model].scored == "teacher" for entry in entries):
+    if any(row_of(entry.model).scored == "teacher" for entry in entries):
         note += " A graph model (square) cuts the node's neighbourhood from memory and runs on it."
     return Picture("Accuracy against latency", panels, note, "latency", _legend(entries))
 
@@ -119,7 +122,7 @@ def _lines(entries: list[Entry], x: str, ticks: list[str]) -> Figure:
     for i, model in enumerate(models):
         scores = [entry.scores() for entry in entries if entry.model == model]
         places = np.arange(len(scores)) + 0.04 * (i - (len(models) - 1) / 2)
-        means, color = np.mean(scores, axis=1), _COLOR[model]
+        means, color = np.mean(scores, axis=1), _colors(entries)[model]
         axes.errorbar(places, means, _bars(scores, 0), fmt="o-", markersize=4, color=color, clip_on=False)
     axes.set_xticks(range(len(ticks)), ticks)
     axes.set_ylim(*np.clip(axes.get_ylim(), 0, 100))
@@ -145,8 +148,14 @@ def _bars_note(entries: list[Entry]) -> str:
     return f"Points are means of {seeds} seeds, and bars {bars}."
 
 
+def _colors(entries: list[Entry]) -> dict[str, str]:
+    """Each of our models keeps its colour in every figure."""
+    added = [model for model in distinct(entries, "model") if model not in ROWS]
+    return dict(zip(_MODELS, cycle(_PALETTE))) | dict(zip(added, cycle(_PLUGIN_COLORS)))
+
+
 def _legend(entries: list[Entry]) -> dict[str, str]:
-    return {ROWS[model].title: _COLOR[model] for model in distinct(entries, "model")}
+    return {row_of(model).title: _colors(entries)[model] for model in distinct(entries, "model")}
 
 
 def _scatter(entry: Entry, colors: dict[int, str]) -> Figure:

@@ -8,35 +8,13 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from amendflow.config import Config, resolve
+from amendflow.data.source import Source
+from amendflow.defaults import check_names
 from amendflow.errors import InputError, unknown
-from amendflow.students import METHODS
-from amendflow.teachers import TEACHERS
 from amendflow_flows.benchmark import paper
+from amendflow_flows.benchmark.rows import BESIDE_AMEND, ROWS, WITH_LOSS, plugin_models, row_of
 from amendflow_flows.job import Cluster
 
-
-@dataclass(frozen=True)
-class Row:
-    """A model of the tables: the settings of its run, and which of that run's scores is its own."""
-
-    title: str
-    settings: dict[str, Any]
-    scored: str = "student"
-
-
-_TITLES = {"gt": "GT", "nagphormer": "NAGphormer", "vqgraph": "VQGraph"}
-ROWS = {
-    "mlp": Row("MLP", {"method": "mlp"}),
-    **{
-        name: Row(_TITLES.get(name, name.upper()), {"teacher": name, "method": "glnn"}, "teacher")
-        for name in sorted(TEACHERS, key=lambda name: name in _TITLES)
-    },
-    **{
-        name: Row(_TITLES.get(name, name.upper()), {"method": name}) for name in METHODS if name not in ("amend", "mlp")
-    },
-    "amend-paper": Row("AMEND (paper preset)", {"preset": "paper"}),
-    "amend": Row("AMEND (default)", {}),
-}
 AMENDS = {"amend-paper": "transductive", "amend": "inductive"}
 """The setting in which each is ablated and swept: the one that it was made for."""
 
@@ -52,6 +30,16 @@ PARTS = {
     "latency": ("cora",),
 }
 """Each part's default graphs."""
+_OWN_PARTS = ("new-nodes", "table")
+"""Those that hold for any task. The first is the default."""
+_NOT_SET = {
+    "method": "choose with --models",
+    "setting": "the part table is transductive, and new-nodes is inductive",
+    "seed": "give --seed",
+    "refit": "it scores models, and ships none",
+    "compare_mlp": "the MLP is a row of its own",
+    "compare_trees": "the trees are a row of their own",
+}
 
 _RATE_MODELS = ("sage", "nagphormer", "glnn", "nosmog", "amend-paper", "amend")
 _SWEEPS = {"beta": (0.0, 0.1, 1.0, 10.0, 100.0), "gamma": (0.01, 0.1, 1.0, 10.0)}
@@ -83,13 +71,21 @@ class Entry:
 
     def scores(self, scored: str | None = None) -> list[float]:
         """Test accuracy (%), by seed."""
-        return [100 * result["test"][scored or ROWS[self.model].scored]["accuracy"] for result in self.results]
+        return [100 * value for value in self.values("accuracy", scored)]
+
+    def values(self, metric: str, scored: str | None = None) -> list[float]:
+        """That test score, by seed."""
+        return [result["test"][scored or row_of(self.model).scored][metric] for result in self.results]
 
 
 class Request(BaseModel):
+    """What the user asked for. Plug-in files must be in use by now."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     datasets: list[str] = []
+    source: Source | None = None
+    """The user's own files, in place of `datasets`."""
     models: list[str] = []
     parts: list[str] = []
     seed: int = 0
@@ -104,41 +100,72 @@ class Request(BaseModel):
 
         for name in self.datasets:
             check_dataset(name)
-        for what, names, known in (("model", self.models, ROWS), ("part", self.parts, PARTS)):
-            for name in set(names) - known.keys():
-                raise unknown(what, name, known)
-        if not self.entries():
-            raise InputError("None of those parts has any of those models.")
+        if self.source and self.datasets:
+            raise InputError("Give --dataset, or --nodes and --edges, not both.")
+        for name in self.parts:
+            if name not in PARTS:
+                raise unknown("part", name, PARTS)
+            if self.source and name not in _OWN_PARTS:
+                raise InputError(f"The part {name} is for built-in graphs. Yours has {' and '.join(_OWN_PARTS)}.")
+        for name in self.settings.keys() & _NOT_SET.keys():
+            if getattr(resolve(self.settings), name) is not False:
+                raise InputError(f"A benchmark takes no setting {name}: {_NOT_SET[name]}.")
+        entries = self.entries()
+        for name in self.models:
+            if name not in {entry.model for entry in entries}:
+                raise InputError(self._why_absent(name))
+        for entry in entries:
+            check_names(entry.configs[0])
         return self
 
+    def _why_absent(self, model: str) -> str:
+        if model.startswith(WITH_LOSS) and model not in self._rows():
+            return f"The model {model} needs its weight: --set losses={model.removeprefix(WITH_LOSS)}:WEIGHT."
+        if model in BESIDE_AMEND:
+            return f"The model {model} is only for your own files, given with --nodes and --edges."
+        return f"None of those parts has the model {model}."
+
+    def _rows(self) -> list[str]:
+        beside = BESIDE_AMEND if self.source else ()
+        return [*ROWS, *beside, *plugin_models(self.models, resolve(self.settings).losses)]
+
+    def _config(self, model: str, *changes: dict[str, Any]) -> Config:
+        """A plug-in's loss goes to its own row alone, so that every other model stays what its title says."""
+        losses = {name: weight for name, weight in resolve(self.settings).losses.items() if model == WITH_LOSS + name}
+        row = row_of(model)
+        rivals = {"compare_mlp": False, "compare_trees": bool(self.source) and not row.settings, "refit": False}
+        return resolve(self.settings, row.settings, rivals | {"losses": losses, "seed": self.seed}, *changes)
+
     def entries(self) -> list[Entry]:
+        """Every number that was asked for, with no results yet."""
         return [
             entry
             for part in PARTS
-            if part in (self.parts or PARTS)
-            for dataset in self.datasets or PARTS[part]
+            if part in (self.parts or (_OWN_PARTS[:1] if self.source else PARTS))
+            for dataset in ([self.source.name] if self.source else self.datasets or PARTS[part])
             for entry in self._entries(part, dataset)
-            if entry.model in (self.models or ROWS)
+            if not self.models or entry.model in self.models
         ]
 
     def _entries(self, part: str, dataset: str) -> Iterator[Entry]:
         def entry(
             model: str, variant: Any, setting: str, changes: dict[str, Any] | None = None, probe: str | None = None
         ) -> Entry:
-            config = resolve(
-                self.settings, ROWS[model].settings, {"setting": setting, "seed": self.seed}, changes or {}
-            )
+            config = self._config(model, {"setting": setting}, changes or {})
             seeds = range(self.seed, self.seed + (1 if probe else self.seeds))
             return Entry(part, dataset, model, variant, [config.replace(seed=seed) for seed in seeds], probe)
 
+        rows = self._rows()
+        added = [model for model in rows if model not in ROWS]
         match part:
             case "table" | "new-nodes":
-                yield from (entry(model, None, "transductive" if part == "table" else "inductive") for model in ROWS)
+                yield from (entry(model, None, "transductive" if part == "table" else "inductive") for model in rows)
             case "label-rates":
                 shares = dict.fromkeys(("val_share", "test_share"), LARGE.get(dataset, 0.2))
                 for rate in (0.001, 0.005, 0.01, 0.03, 0.06) if dataset in LARGE else (0.01, 0.03, 0.1, 0.3):
                     yield from (
-                        entry(model, rate, "transductive", shares | {"label_rate": rate}) for model in _RATE_MODELS
+                        entry(model, rate, "transductive", shares | {"label_rate": rate})
+                        for model in (*_RATE_MODELS, *added)
                     )
             case "ablation":
                 for model, setting in AMENDS.items():
@@ -152,7 +179,7 @@ class Request(BaseModel):
                 for title, (model, changes) in _PAIRS.items():
                     yield entry(model, title, "transductive", changes, "embeddings")
             case "latency":
-                for model in ROWS:
+                for model in rows:
                     yield from (entry(model, None, "inductive"), entry(model, None, "inductive", probe="latency"))
 
 

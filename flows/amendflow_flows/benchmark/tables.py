@@ -1,13 +1,15 @@
 """The benchmark's tables."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 
 import numpy as np
 from scipy import stats
 
 from amendflow.report.page import Table
 from amendflow_flows.benchmark.paper import TABLE_1
-from amendflow_flows.benchmark.plan import AMENDS, ROWS, Entry
+from amendflow_flows.benchmark.plan import AMENDS, Entry
+from amendflow_flows.benchmark.rows import ROWS, row_of
 
 TITLES = {
     "table1": "Table 1: test accuracy (%), transductive",
@@ -52,7 +54,7 @@ def accuracy(entries: list[Entry]) -> Table:
         published = TABLE_1.get((entry.model, entry.dataset))
         return spread(entry.scores()) + (f" ({published:.1f})" if published else "")
 
-    rows, deltas = _grid(entries, lambda entry: ROWS[entry.model].title, cell), _deltas(entries)
+    rows, deltas = _grid(entries, lambda entry: row_of(entry.model).title, cell), _deltas(entries)
     note = _seeds_note(entries, differences=bool(deltas))
     if any((entry.model, entry.dataset) in TABLE_1 for entry in entries):
         note += " In parentheses is the figure that the paper published, which comes from other splits."
@@ -61,14 +63,14 @@ def accuracy(entries: list[Entry]) -> Table:
 
 def new_nodes(entries: list[Entry]) -> Table:
     """Accuracy on nodes that training never saw, with and without their edges."""
-    rows = _grid(entries, lambda entry: ROWS[entry.model].title, lambda entry: spread(entry.scores()))
+    rows = _grid(entries, lambda entry: row_of(entry.model).title, lambda entry: spread(entry.scores()))
     with_context = [entry for entry in entries if entry.model == "nosmog" or entry.model in AMENDS]
     rows += _grid(
-        with_context, lambda e: f"{ROWS[e.model].title}, no edges", lambda e: spread(e.scores("student_no_edges"))
+        with_context, lambda e: f"{row_of(e.model).title}, no edges", lambda e: spread(e.scores("student_no_edges"))
     )
     deltas = _deltas(entries)
     note = f"Test nodes are new to every model. {_seeds_note(entries, differences=bool(deltas))}"
-    if blind := [ROWS[model].title for model in distinct(entries, "model") if model in ("mlp", "glnn", "vqgraph")]:
+    if blind := [row_of(model).title for model in distinct(entries, "model") if model in ("mlp", "glnn", "vqgraph")]:
         note += f" Edges are never read by {' or '.join(blind)}."
     return _table("new-nodes", entries, rows + deltas, note)
 
@@ -80,7 +82,7 @@ def ablation(entries: list[Entry]) -> Table:
         whole = whole_of(entry, entries)
         return spread(entry.scores()) if entry is whole else difference(entry.scores(), whole.scores())
 
-    rows = _grid(entries, lambda entry: f"{ROWS[entry.model].title}, {entry.variant}", cell)
+    rows = _grid(entries, lambda entry: f"{row_of(entry.model).title}, {entry.variant}", cell)
     return _table("ablation", entries, rows, f"{settings_note(entries)} {_seeds_note(entries, differences=True)}")
 
 
@@ -96,7 +98,7 @@ def sweep(entries: list[Entry], name: str) -> Table:
         variant = (
             f"{entry.variant:.1%} labelled" if isinstance(entry.variant, float) else "{} = {:g}".format(*entry.variant)
         )
-        return f"{ROWS[entry.model].title}, {variant}"
+        return f"{row_of(entry.model).title}, {variant}"
 
     rows = _grid(entries, label, lambda entry: spread(entry.scores()))
     return _table(name, entries, rows, f"Test accuracy (%). {_seeds_note(entries, differences=False)}", folded=True)
@@ -106,7 +108,7 @@ def latency(entries: list[Entry]) -> Table:
     """Each model's time for one prediction."""
     rows = _grid(
         [entry for entry in entries if entry.probe],
-        lambda entry: ROWS[entry.model].title,
+        lambda entry: row_of(entry.model).title,
         lambda e: f"{microseconds(e):,.0f}",
     )
     return _table("latency", entries, rows, "", folded=True)
@@ -114,13 +116,13 @@ def latency(entries: list[Entry]) -> Table:
 
 def microseconds(entry: Entry) -> float:
     """What a latency probe measured."""
-    return float(1e6 * entry.results[0][ROWS[entry.model].scored])
+    return float(1e6 * entry.results[0][row_of(entry.model).scored])
 
 
 def settings_note(entries: list[Entry]) -> str:
     """Says on which nodes each preset among `entries` is ablated and swept."""
     words = {"transductive": "transductive", "inductive": "scored on new nodes"}
-    return " ".join(f"{ROWS[model].title} is {words[AMENDS[model]]}." for model in distinct(entries, "model"))
+    return " ".join(f"{row_of(model).title} is {words[AMENDS[model]]}." for model in distinct(entries, "model"))
 
 
 def _seeds_note(entries: list[Entry], *, differences: bool) -> str:
@@ -143,12 +145,12 @@ def _grid(entries: list[Entry], label: Callable[[Entry], str], cell: Callable[[E
 def _deltas(entries: list[Entry]) -> list[list[str]]:
     scores = {(entry.model, entry.dataset): entry.scores() for entry in entries}
     models, datasets = distinct(entries, "model"), distinct(entries, "dataset")
+    pairs = [*product(AMENDS, _RIVALS), *((model, "amend") for model in models if model not in ROWS)]
     return [
         [
-            f"Δ {ROWS[ours].title} − {ROWS[rival].title}",
+            f"Δ {row_of(ours).title} − {row_of(rival).title}",
             *(difference(scores[ours, d], scores[rival, d]) for d in datasets),
         ]
-        for ours in AMENDS
-        for rival in _RIVALS
+        for ours, rival in pairs
         if ours in models and rival in models
     ]

@@ -3,18 +3,21 @@
 import re
 
 from amendflow.report.page import Terms
-from amendflow_flows.benchmark.plan import ROWS
+from amendflow_flows.benchmark.rows import BESIDE_AMEND, ROWS
 
 MEANINGS = {
     ROWS["amend-paper"].title: "Our own run of the method as the paper describes it. It is not the published figure.",
     ROWS["amend"].title: "Our own run of the method with amendflow's additions, as amend run trains it.",
+    BESIDE_AMEND["amend-teacher"].title: "The model that AMEND (default) imitates. On tables it is usually a blend of "
+    "boosted trees and a network, both on facts about each node's neighbours.",
+    BESIDE_AMEND["trees"].title: "LightGBM on a node's own columns and on facts about its neighbours.",
     "teacher": "A graph model, which reads a node's neighbours. A student is a small MLP trained to imitate it.",
     "MLP": "A plain neural network on a node's own features, with no teacher and no edges.",
     "GCN": "Graph convolutional network: a graph model that averages over neighbours.",
     "GAT": "Graph attention network: a graph model that learns how much each neighbour counts.",
     "SAGE": "GraphSAGE: a graph model that weighs a node and the mean of its neighbours separately.",
     "NAGphormer": "A graph model: a transformer over a node's features, averaged at each number of hops.",
-    "GT": "The paper's graph transformer, which teaches every student unless another teacher is named.",
+    "GT": "The paper's graph transformer, which teaches the published students unless another is named.",
     "GLNN": "A student that imitates the teacher's answers from a node's own features.",
     "NOSMOG": "A student that also reads a node's position in the graph, and is trained to withstand noise.",
     "VQGraph": "A student that also imitates the code that the teacher gives to each node's neighbourhood.",
