@@ -8,6 +8,7 @@ import typer
 
 from amendflow_cli.console import print_json, say, show_next, show_table
 from amendflow_cli.options import Json, takes_job
+from amendflow_cli.tune import SpaceFile, Timeout, as_study
 
 if TYPE_CHECKING:
     from amendflow_flows.job import Job
@@ -22,6 +23,8 @@ def add(
     cron: Annotated[str, typer.Option(help="When, such as '0 3 * * *' for every day at 03:00.", show_default=False)],
     timezone: Annotated[str, typer.Option(help="The time zone of --cron, such as Europe/Berlin.")] = "UTC",
     trials: Annotated[int, typer.Option(min=0, max=10_000, help="Tune with this many trials; 0 is a plain run.")] = 0,
+    space: SpaceFile = None,
+    timeout: Timeout = None,
     promote: Annotated[bool, typer.Option(help="Promote each model that is no worse than the champion.")] = True,
     replace: Annotated[bool, typer.Option("--replace", help="Replace a schedule of the same name.")] = False,
 ) -> None:
@@ -29,7 +32,7 @@ def add(
     from amendflow.data.catalog import check_dataset
     from amendflow_flows.session import open_session
 
-    job = job.with_trials(trials)
+    job = as_study(job, trials, space, timeout)
     check_dataset((job.source.dataset or "demo").lower())
     with open_session():
         from amendflow_flows import schedules

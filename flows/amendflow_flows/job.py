@@ -1,5 +1,6 @@
 """What the user asked for, as a small value that a flow takes and a schedule stores."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any, Self
@@ -9,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from amendflow.config import NAMED_SPLITS, Config, resolve
 from amendflow.data.source import Source
 from amendflow.defaults import check_names
-from amendflow.errors import InputError
+from amendflow.errors import InputError, option
 from amendflow.methods import is_amend
 from amendflow.plugin_code import read_files, use_files
 from amendflow.validation import validated
+from amendflow_flows.space_file import parse_space
 
 
 class Cluster(BaseModel):
@@ -38,6 +40,10 @@ class Job(BaseModel):
     seeds: int = Field(1, ge=1, le=1000)
     trials: int = Field(0, ge=0, le=10_000)
     """0 for a plain run."""
+    space: dict[str, Any] = {}
+    """The user's own search space, as its file had it."""
+    timeout: float | None = None
+    """A study's time budget, in seconds."""
     cluster: Cluster = Cluster()
     plugins: tuple[Path, ...] = ()
     """Python files. `anchored` runs them; reading a stored job does not."""
@@ -52,12 +58,15 @@ class Job(BaseModel):
 
     def _with_known_models(self, config: Config) -> Self:
         check_names(config)
-        if self.trials and not is_amend(config.method):
-            raise InputError(f"A study tunes AMEND's β, γ, k and α; the method {config.method} has no use for them.")
+        if self.trials:
+            check_study(config, self.trials, self.space, self.timeout)
+            parse_space(self.space, config, self.settings)
+        elif self.space or self.timeout is not None:
+            raise InputError(f"{option('space' if self.space else 'timeout')} is for a study: add {option('trials')}.")
         return self
 
-    def with_trials(self, trials: int) -> "Job":
-        return validated(Job, dict(self) | {"trials": trials}).anchored()
+    def with_trials(self, trials: int, space: dict[str, Any] | None = None, timeout: float | None = None) -> "Job":
+        return validated(Job, dict(self) | {"trials": trials, "space": space or {}, "timeout": timeout}).anchored()
 
     def anchored(self) -> "Job":
         """The same job with absolute paths, once its files are seen to exist and its plug-ins have been run."""
@@ -95,3 +104,16 @@ def existing_table(path: Path) -> Path:
 def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w .-]{0,99}", name):
         raise InputError(f"The name {name!r} must be at most 100 letters, digits, spaces, dots, dashes or underscores.")
+
+
+def check_study(config: Config, trials: int, space: object, timeout: float | None) -> None:
+    """Refuse a study that could not search anything."""
+    if not space and not is_amend(config.method):
+        raise InputError(
+            f"A study tunes AMEND's β, γ, k and α; the method {config.method} has no use for them. "
+            f"Say what to search with {option('space')}."
+        )
+    if trials < 1:
+        raise InputError(f"{option('trials')} must be 1 or more.")
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise InputError(f"{option('timeout')} must be more than 0 seconds.")

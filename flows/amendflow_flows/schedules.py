@@ -1,5 +1,6 @@
 """Cron reruns, as deployments on the Prefect server. The server is their only record."""
 
+import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -115,5 +116,7 @@ def _command(stored: dict[str, Any]) -> list[str]:
     except InputError as error:
         return [f"not runnable: {error}"]
     command = ["tune", "--trials", str(job.trials)] if job.trials else ["run"]
+    command += ["--space", json.dumps(job.space)] if job.space else []
+    command += ["--timeout", f"{job.timeout:g}s"] if job.timeout else []
     command += [word for path in job.plugins for word in ("--plugin", str(path))]
     return [*command, *job.source.flags(), *(f"--set={key}={value}" for key, value in job.settings.items())]
