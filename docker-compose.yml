@@ -39,7 +39,10 @@ services:
 
   mlflow:
     <<: *service
-    build: .
+    build:
+      context: .
+      args:
+        TORCH_INDEX: ${TORCH_INDEX:-}
     pull_policy: build
     command: [mlflow, server, --host, 0.0.0.0, --port, "5000", --workers, "2", --artifacts-destination, /data/artifacts]
     environment:

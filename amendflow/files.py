@@ -7,6 +7,7 @@ import shutil
 import stat
 import sys
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,8 @@ from amendflow.errors import InputError
 _PAGE_MARKS = (b'<meta name="generator" content="amendflow">', b"<title>Can I ship ")
 """In the head of our pages. Reports of earlier releases have only the second."""
 _HEAD = 4096
+_LOCKS: set[tuple[int, Path]] = set()
+"""The folders that this process has locked, each with the thread that did."""
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 
 
@@ -130,8 +133,12 @@ def flush_to_disk(file: IO[bytes]) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep our other writers out of `folder`, where its file system has locks. It leaves no lock file."""
-    if sys.platform == "win32":
+    """Keep our other writers out of `folder`, where its file system has locks. It leaves no lock file.
+
+    A thread may lock a folder that it has locked already.
+    """
+    lock = threading.get_ident(), folder.resolve()
+    if sys.platform == "win32" or lock in _LOCKS:
         yield
         return
     import fcntl
@@ -140,6 +147,8 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _LOCKS.add(lock)
         yield
     finally:
+        _LOCKS.discard(lock)
         os.close(descriptor)

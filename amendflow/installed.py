@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from amendflow.errors import AmendError
 
-_TABLE_PACKAGES = ("duckdb", "openpyxl", "pandas", "pyarrow")
+_TABLE_PACKAGES = ("duckdb", "onnx", "openpyxl", "pandas", "pyarrow")
 _TRAINING_PACKAGES = ("mlflow", "prefect", "torch")
 
 

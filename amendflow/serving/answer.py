@@ -1,29 +1,50 @@
-"""A prediction as plain values, for the HTTP server and the MLflow model."""
+"""What a model takes, as plain values: a description, and requests that it answers."""
 
+import math
+from datetime import datetime, timedelta
 from typing import Any
 
 from amendflow.serving.predictor import Predictor
+from amendflow.tables.columns import Column
 
 _EXAMPLE_NEIGHBORS = 2
-
-
-def answer_for(predictor: Predictor, features: Any, neighbors: Any, node_id: Any) -> tuple[dict[str, Any], int]:
-    """One node's answer as JSON values, and how many of its neighbours are unknown."""
-    found = predictor.predict_one(features, neighbors, node_id=node_id)
-    return found.as_dict(), found.unknown_neighbors
-
-
-def example_node(predictor: Predictor) -> dict[str, Any]:
-    """A request that the model answers, with neighbours that it knows."""
-    return {
-        "features": predictor.example(),
-        "neighbors": list(map(predictor.bundle.ids.name, range(_EXAMPLE_NEIGHBORS))),
-    }
+_EXAMPLE_ID = "new-node"
 
 
 def describe(predictor: Predictor) -> dict[str, Any]:
-    """The classes, and what `features` must be: columns with their kinds, or the length of a vector."""
-    encoder = predictor.bundle.encoder
-    columns = encoder.layout.columns
-    features = encoder.width if columns is None else {column.name: column.kind for column in columns}
-    return {"classes": predictor.classes, "features": features}
+    """The task and classes, the columns of `features` with their kinds or else a vector's length, and an edge's."""
+    bundle = predictor.bundle
+    columns, layout, clock = bundle.encoder.layout.columns, bundle.store.layout, bundle.store.clock
+    return {
+        "task": bundle.target.task,
+        "classes": predictor.classes,
+        "features": bundle.encoder.width if columns is None else {column.name: column.kind for column in columns},
+        "time_column": clock and clock.column.name,
+        "edge_columns": [layout.source, layout.target, *layout.columns],
+        "edge_types": layout.types,
+        "directed": layout.directed,
+    }
+
+
+def example_node(predictor: Predictor) -> dict[str, Any]:
+    """A new node, later than all that the model knows, with edges to nodes that it knows."""
+    store, features = predictor.bundle.store, predictor.example()
+    layout = store.layout
+    if store.clock and isinstance(features, dict):
+        features[store.clock.column.name] = _after(store.latest, store.clock.column)
+    further: dict[str, Any] = {weight.name: 1.0 for weight in layout.weights}
+    if layout.type_column:
+        further[layout.type_column] = next(iter(layout.types), None)
+    if layout.time:
+        further[layout.time.name] = _after(store.latest, layout.time)
+    known = map(predictor.bundle.ids.name, range(_EXAMPLE_NEIGHBORS))
+    edges = [{layout.source: _EXAMPLE_ID, layout.target: name} | further for name in known]
+    return {"id": _EXAMPLE_ID, "features": features, "edges": edges}
+
+
+def _after(moment: float, column: Column) -> str | int | None:
+    """A cell of `column` that is later than `moment`."""
+    if not math.isfinite(moment):
+        return None
+    later = math.floor(moment) + 1
+    return (datetime(1970, 1, 1) + timedelta(later)).date().isoformat() if column.kind == "date" else later

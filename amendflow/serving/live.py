@@ -12,13 +12,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import orjson
 
 from amendflow.files import atomic
-from amendflow.model.folder import copy_folder, fingerprint
-from amendflow.serving.answer import answer_for, example_node
+from amendflow.model.folder import copy_folder, fingerprint, written_at
+from amendflow.serving.additions import Additions
+from amendflow.serving.answer import example_node
+from amendflow.serving.journal import Journal
 from amendflow.serving.metrics import FailureCount, PredictionCounts
 from amendflow.serving.predictor import Predictor
 
@@ -27,14 +29,22 @@ _RETRY_SECONDS = 5.0
 _POINTER = "current"
 
 
+class Origin(NamedTuple):
+    """Which version a copy is of."""
+
+    name: str
+    made: float
+    """When it was made, or any later time; in seconds since 1970."""
+
+
 class ModelSource(Protocol):
     """Where versions of a model come from."""
 
     def latest(self) -> str:
         """The name of the version that should be served."""
 
-    def copy_to(self, folder: Path) -> str:
-        """Write that version into a new folder, and return its name."""
+    def copy_to(self, folder: Path) -> Origin:
+        """Write that version into a new folder."""
 
 
 @dataclass(frozen=True)
@@ -47,23 +57,28 @@ class FolderSource:
         """The name of the version in the folder."""
         return self._name(self.folder)
 
-    def copy_to(self, folder: Path) -> str:
-        """Copy that version, and return its name."""
+    def copy_to(self, folder: Path) -> Origin:
+        """Copy that version."""
         copy_folder(self.folder, folder)
-        return self._name(folder)
+        return Origin(self._name(folder), written_at(self.folder))
 
     def _name(self, folder: Path) -> str:
         return f"{self.folder.absolute().name}@{fingerprint(folder)}"
 
 
 class Version:
-    """A model that has answered once, and so is ready to serve. Its predictions are counted in `scratch`."""
+    """The model in `copy`, once it has answered and has all of the `journal`. Its predictions are counted beside it."""
 
-    def __init__(self, name: str, predictor: Predictor, scratch: Path) -> None:
-        self.name, self.predictor = name, predictor
-        self.example: dict[str, Any] = example_node(predictor)
-        answer_for(predictor, self.example["features"], self.example["neighbors"], None)
-        self.counts = PredictionCounts(scratch, name, predictor.classes)
+    def __init__(self, origin: Origin, copy: Path, journal: Journal | None, say: Callable[[str], None]) -> None:
+        self.name, self.predictor = origin.name, Predictor.load(copy)
+        self.example = node = example_node(self.predictor)
+        self.predictor.predict_one(node["features"], node_id=node["id"], edges=node["edges"])
+        self.counts = PredictionCounts(copy.parent, self.name, self.predictor.classes)
+        self.additions: Additions | None = None
+        if journal:
+            made = journal.made(fingerprint(copy), origin.made)
+            self.additions = Additions(journal, self.predictor, made, lambda message: say(f"{self.name}: {message}"))
+            self.additions.catch_up()
 
 
 class Loader(Protocol):
@@ -74,7 +89,7 @@ class Loader(Protocol):
     def latest(self) -> str:
         """The name of the version that should be served."""
 
-    def load(self) -> Version:
+    def load(self, journal: Journal | None, say: Callable[[str], None]) -> Version:
         """That version."""
 
 
@@ -89,13 +104,13 @@ class Publisher:
         """The name of the source's version."""
         return self._source.latest()
 
-    def load(self) -> Version:
+    def load(self, journal: Journal | None, say: Callable[[str], None]) -> Version:
         """Copy, load and publish that version."""
         copy = self.scratch / f"model-{uuid.uuid4().hex}"
         try:
-            version = Version(self._source.copy_to(copy), Predictor.load(copy), self.scratch)
+            version = Version(origin := self._source.copy_to(copy), copy, journal, say)
             with atomic(self.scratch / _POINTER) as pointer:
-                pointer.write_bytes(orjson.dumps([version.name, copy.name]))
+                pointer.write_bytes(orjson.dumps([*origin, copy.name]))
         except BaseException:
             shutil.rmtree(copy, ignore_errors=True)
             raise
@@ -115,10 +130,10 @@ class Subscriber:
         """The name of the published version."""
         return str(self._pointer()[0])
 
-    def load(self) -> Version:
+    def load(self, journal: Journal | None, say: Callable[[str], None]) -> Version:
         """That version."""
-        name, copy = self._pointer()
-        return Version(name, Predictor.load(self.scratch / copy), self.scratch)
+        name, made, copy = self._pointer()
+        return Version(Origin(name, made), self.scratch / copy, journal, say)
 
     def _pointer(self) -> Any:
         return orjson.loads((self.scratch / _POINTER).read_bytes())
@@ -127,22 +142,30 @@ class Subscriber:
 class LiveModel:
     """`current` is the version in service. A request reads it once, so that one version gives the whole answer."""
 
-    def __init__(self, loader: Loader, say: Callable[[str], None]) -> None:
-        self.scratch, self.current = loader.scratch, loader.load()
-        self._loader, self._say = loader, say
+    def __init__(self, loader: Loader, say: Callable[[str], None], journal: Journal | None = None) -> None:
+        self.scratch, self.current = loader.scratch, loader.load(journal, say)
+        self._loader, self._say, self._journal = loader, say, journal
         self._failures = FailureCount(self.scratch)
         self._failure: tuple[str | None, str] | None = None
         self._retry_at = 0.0
+
+    def level(self) -> Version:
+        """`current`, with every addition that any process has acknowledged."""
+        version = self.current
+        if version.additions:
+            version.additions.catch_up()
+        return version
 
     def refresh(self) -> None:
         """Take the latest version into service. If that fails, say so once, and keep the present one."""
         name = None
         try:
+            self.level()
             name = self._loader.latest()
             if self._failure and self._failure[0] == name and time.monotonic() < self._retry_at:
                 return
             if name != self.current.name:
-                self.current = self._loader.load()
+                self.current = self._loader.load(self._journal, self._say)
                 self._say(f"Now serving {self.current.name}.")
             self._failure = None
         except Exception as error:  # Whatever is wrong with the new version, the old one must go on.

@@ -9,7 +9,7 @@ import threading
 import uuid
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -29,11 +29,10 @@ _STEPS = [float(f"{digit}e{power}") for power in range(-5, 10) for digit in (1, 
 _SECONDS = [*(step for step in _STEPS if step <= 10), math.inf]
 _CONFIDENCE = [*(step / 10 for step in range(1, 10)), 0.95, 0.99, math.inf]
 _VALUES = [*(-step for step in reversed(_STEPS) if step >= 0.01), 0.0, *(s for s in _STEPS if s >= 0.01), math.inf]
-_STATUSES = (200, 413, 422, 500)
 _COUNTERS = {
-    "requests": ("Requests for predictions.", ["route", "status"]),
+    "requests": ("Requests for predictions and additions.", ["route", "status"]),
     "predictions": ("Predictions of each class or label.", ["model", "prediction"]),
-    "neighbors": ("Neighbours named in requests, by whether the model knows them.", ["model", "known"]),
+    "neighbors": ("Neighbours of predicted nodes, by whether the model knows them.", ["model", "known"]),
     "load_failures": ("New versions that could not be fetched or loaded.", []),
 }
 _HISTOGRAMS = {
@@ -63,10 +62,10 @@ def _histogram(name: str, label: str) -> list[Series]:
 class RequestCounts:
     """One route's requests in this process. Only the event loop records them."""
 
-    def __init__(self, folder: Path, route: str) -> None:
+    def __init__(self, folder: Path, route: str, statuses: Collection[int]) -> None:
         series = _histogram("request_seconds", route)
-        self._places = {status: place for place, status in enumerate(_STATUSES, len(series))}
-        self._counts = _new_counts(folder, [*series, *(("requests", route, str(status)) for status in _STATUSES)])
+        self._places = {status: place for place, status in enumerate(statuses, len(series))}
+        self._counts = _new_counts(folder, [*series, *(("requests", route, str(status)) for status in statuses)])
 
     def record(self, status: int, seconds: float) -> None:
         """Count one request."""
@@ -87,16 +86,16 @@ class PredictionCounts:
         self._counts = _new_counts(folder, [*series, *spread, *(("predictions", model, str(c)) for c in classes)])
         self._lock = threading.Lock()
 
-    def record(self, answer: dict[str, Any], unknown_neighbors: int) -> None:
-        """Count one answer."""
-        counts, predicted, value = self._counts, answer["prediction"], answer.get(self._field)
+    def record(self, answer: dict[str, Any], labels: Iterable[Label], unknown_neighbors: int) -> None:
+        """Count one answer, which predicts these classes or `labels`."""
+        counts, value = self._counts, answer.get(self._field)
         with self._lock:
             counts[0] += answer["known_neighbors"]
             counts[1] += unknown_neighbors
             if value is not None:
                 counts[2] += value
                 counts[3 + bisect_left(self._bounds, value)] += 1
-            for label in predicted if isinstance(predicted, list | tuple) else (predicted,):
+            for label in labels:
                 if place := self._places.get(label):
                     counts[place] += 1
 
@@ -112,16 +111,19 @@ class FailureCount:
         self._counts[0] += 1
 
 
-def exposition(folder: Path, model: str) -> bytes:
-    """Prometheus text with the counts of every process that has used `folder`. `model` is being served."""
+def exposition(folder: Path, model: str, journal: Mapping[str, Any] | None = None) -> bytes:
+    """Prometheus text with the counts of every process that has used `folder`. `model` is being served.
+
+    `journal` is the `status` of its additions.
+    """
     registry = CollectorRegistry()
-    registry.register(_Totals(folder, model))
+    registry.register(_Totals(folder, model, journal))
     return generate_latest(registry)
 
 
 class _Totals:
-    def __init__(self, folder: Path, model: str) -> None:
-        self._model = model
+    def __init__(self, folder: Path, model: str, journal: Mapping[str, Any] | None) -> None:
+        self._model, self._journal = model, journal
         self._totals: dict[str, dict[Series, float]] = defaultdict(lambda: defaultdict(float))
         for path in folder.glob("*.json"):
             counts = memoryview(path.with_suffix("").read_bytes()).cast("d")
@@ -142,10 +144,14 @@ class _Totals:
                 histogram.add_metric([label], buckets, totals[label, "sum"])
             yield histogram
         known, unknown = (self._totals["neighbors"].get((self._model, flag), 0) for flag in ("true", "false"))
-        for name, text, value in (
+        gauges = [
             ("unknown_neighbor_share", "Of the neighbours named to this model.", unknown / (known + unknown or 1)),
             ("model_info", "The model that is being served.", 1),
-        ):
+        ]
+        if self._journal:
+            gauges.append(("journal_entries", "Additions in the journal.", self._journal["entries"]))
+            gauges.append(("journal_refused", "Those that this model cannot take.", self._journal["refused"]))
+        for name, text, value in gauges:
             gauge = GaugeMetricFamily(f"amendflow_{name}", text, labels=["model"])
             gauge.add_metric([self._model], value)
             yield gauge

@@ -19,6 +19,7 @@ from uvicorn.supervisors import Multiprocess
 
 from amendflow.errors import AmendError
 from amendflow.serving.http import create_app
+from amendflow.serving.journal import Journal
 from amendflow.serving.live import LiveModel, ModelSource, Publisher, Subscriber
 
 _SOURCE_SECONDS, _WORKER_SECONDS = 1.0, 0.2
@@ -32,20 +33,31 @@ _UVICORN: dict[str, Any] = {
 
 
 def serve_model(
-    source: ModelSource, host: str, port: int, workers: int, announce: Callable[[str], None], say: Callable[[str], None]
+    source: ModelSource,
+    host: str,
+    port: int,
+    workers: int,
+    announce: Callable[[str], None],
+    say: Callable[[str], None],
+    journal: Path | None = None,
+    token: bytes | None = None,
 ) -> None:
     """Serve the latest version in `source` until interrupted.
 
     `announce` is told the address once the port is ours, and `say` of each new version and each that failed.
+    With a `journal`, nodes may be added by those who have the `token`.
     """
     with tempfile.TemporaryDirectory(prefix="amend-serve-", ignore_cleanup_errors=True) as scratch:
-        live = LiveModel(Publisher(source, Path(scratch)), say)
+        live = LiveModel(Publisher(source, Path(scratch)), say, journal and Journal(journal))
+        if live.current.additions:
+            live.current.additions.check()
         with live.following(_SOURCE_SECONDS):
             if workers == 1:
-                serve_app(create_app(live), host, port, announce)
+                serve_app(create_app(live, token), host, port, announce)
                 return
             with _listening(host, port, announce) as listener:
-                config = uvicorn.Config(partial(_worker_app, Path(scratch)), factory=True, workers=workers, **_UVICORN)
+                make_app = partial(_worker_app, Path(scratch), journal, token)
+                config = uvicorn.Config(make_app, factory=True, workers=workers, **_UVICORN)
                 Multiprocess(config, sockets=[listener]).run()
 
 
@@ -67,8 +79,9 @@ def _listening(host: str, port: int, announce: Callable[[str], None]) -> Iterato
         yield listener
 
 
-def _worker_app(scratch: Path) -> FastAPI:
-    live, parent = LiveModel(Subscriber(scratch), logging.getLogger(__name__).info), multiprocessing.parent_process()
+def _worker_app(scratch: Path, journal: Path | None, token: bytes | None) -> FastAPI:
+    live = LiveModel(Subscriber(scratch), logging.getLogger(__name__).info, journal and Journal(journal))
+    parent = multiprocessing.parent_process()
     assert parent
 
     def follow() -> None:
@@ -78,4 +91,4 @@ def _worker_app(scratch: Path) -> FastAPI:
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=follow, daemon=True).start()
-    return create_app(live)
+    return create_app(live, token)

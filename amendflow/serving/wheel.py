@@ -32,7 +32,7 @@ DEPENDENCIES = (
     "typer>=0.20",
     "uvicorn>=0.59",
 )
-TABLE_DEPENDENCIES = ("duckdb>=2.0", "openpyxl>=3.1", "pandas>=3.0", "pyarrow>=21")
+TABLE_DEPENDENCIES = ("duckdb>=2.0", "onnx>=1.18", "openpyxl>=3.1", "pandas>=3.0", "pyarrow>=21")
 _PACKAGES = ("amendflow", "amendflow_cli", "amendflow_flows")
 _SUFFIXES = (".py", ".typed", ".html")
 

@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 for _panel, _commands in {
     "Train": (train.run, tune.tune, benchmark.benchmark),
-    "Use a model": (models.report, models.predict, models.export, models.serve, models.promote),
+    "Use a model": (models.report, models.predict, models.update, models.export, models.serve, models.promote),
     "Workspace": (servers.ui, servers.up, listings.runs, listings.datasets),
 }.items():
     for _command in _commands:

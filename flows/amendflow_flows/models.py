@@ -10,7 +10,7 @@ from amendflow.model.bundle import Bundle
 from amendflow.model.folder import fingerprint
 
 if TYPE_CHECKING:
-    from amendflow.serving.live import ModelSource
+    from amendflow.serving.live import ModelSource, Origin
     from amendflow_flows.tracking.store import Store
 
 
@@ -74,9 +74,13 @@ class _Registered:
             self._version = self._registry.find_version(self._store, self._model)
         return self._name()
 
-    def copy_to(self, folder: Path) -> str:
+    def copy_to(self, folder: Path) -> "Origin":
+        from amendflow.serving.live import Origin
+
         self.open()[0].save(folder)
-        return self._name()
+        # A run reads its files as it starts.
+        started = self._store.client.get_run(str(self._version.run_id)).info.start_time
+        return Origin(self._name(), started / 1000)
 
     def _name(self) -> str:
         return f"models:/{self._version.name}/{self._version.version}"

@@ -7,13 +7,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fastapi.testclient import TestClient
 
 import amendflow
 from amendflow.serving import http, live
 from amendflow.serving.metrics import PredictionCounts, exposition
 from tests.helpers import ROOT
 from tests.scrape import scrape
+from tests.served import serving
 
 ROW = {"age": 31, "spend": 12.5, "plan": "pro", "newsletter": True, "joined": "2023-03-01", "last_ticket": "slow login"}
 
@@ -21,11 +21,7 @@ ROW = {"age": 31, "spend": 12.5, "plan": "pro", "newsletter": True, "joined": "2
 @pytest.fixture
 def client(customers, tmp_path):
     customers.predictor.save(folder := tmp_path / "model")
-    (scratch := tmp_path / "scratch").mkdir()
-    said = []
-    model = live.LiveModel(live.Publisher(live.FolderSource(folder), scratch), said.append)
-    with TestClient(http.create_app(model)) as client:
-        client.live, client.said, client.folder = model, said, folder
+    with serving(folder) as client:
         yield client
 
 
@@ -42,6 +38,10 @@ def client(customers, tmp_path):
         ({"features": ROW | {"joined": "soon"}}, "features.joined"),
         ({"features": ROW, "neighbors": "u1"}, "neighbors"),
         ({"features": ROW, "neighbours": []}, "neighbours"),
+        ({"features": ROW, "explain": -1}, "explain"),
+        ({"features": ROW, "explain": True}, "explain"),
+        ({"features": ROW, "edges": [{"source": "n1", "target": "u1"}]}, "own id"),
+        ({"features": ROW, "id": "n1", "edges": [{"source": "n1"}]}, "edges.0 needs"),
     ],
 )
 def test_errors_name_the_field(client, body, field):
@@ -77,14 +77,24 @@ def test_a_batch_with_very_many_errors_takes_little_memory(client, node):
     assert reply.status_code == 422 and peak < 10 * len(body)
 
 
-def test_health_answers_while_a_large_batch_is_at_work(client, monkeypatch):
-    started, finish, parse = threading.Event(), threading.Event(), http.parse_body
-    monkeypatch.setattr(http, "parse_body", lambda body: started.set() or (finish.wait(20) and parse(body)))
+def test_health_answers_while_a_batch_is_at_work_and_a_prediction_waits_for_it(client, monkeypatch):
+    working, waiting, finish = threading.Event(), threading.Event(), threading.Event()
+    predictor = client.live.current.predictor
+    for name, event in (("predict_many", working), ("predict_one", waiting)):
+
+        def held_up(*given, event=event, predict=getattr(predictor, name), **more):  # noqa: B008
+            event.set()
+            assert finish.wait(20)
+            return predict(*given, **more)
+
+        monkeypatch.setattr(predictor, name, held_up)
     with ThreadPoolExecutor() as pool:
-        batch = pool.submit(client.post, "/predict/batch", json={"nodes": [{"features": ROW}] * 500})
-        assert started.wait(20) and client.get("/health").json() == {"status": "ok"}
+        batch = pool.submit(client.post, "/predict/batch", json={"nodes": [{"features": ROW}]})
+        assert working.wait(20)
+        single = pool.submit(client.post, "/predict", json={"features": ROW})
+        assert waiting.wait(20) and client.get("/health").json() == {"status": "ok"}
         finish.set()
-    assert batch.result().status_code == 200
+    assert batch.result().status_code == single.result().status_code == 200
 
 
 def test_the_docs_load_nothing_from_outside_and_their_examples_work(client):
@@ -119,7 +129,7 @@ def test_metrics_count_what_was_answered(client):
 
 def test_predicted_numbers_have_a_histogram(tmp_path):
     for value in (-3.0, 0.0, 20.0, 21.0, 1e12):
-        PredictionCounts(tmp_path, "m", ()).record({"prediction": value, "known_neighbors": 0}, 0)
+        PredictionCounts(tmp_path, "m", ()).record({"prediction": value, "known_neighbors": 0}, (), 0)
     found = scrape(exposition(tmp_path, "m").decode())
     assert [found["predicted_value_bucket", end, "m"] for end in ("-2.0", "20.0", "50.0", "+Inf")] == [1, 3, 4, 5]
 

@@ -1,6 +1,10 @@
-"""MLflow's way into a bundle. This file is copied into every logged model."""
+"""MLflow's way into a bundle. This file is copied into every logged model.
+
+Those copies run with later releases of the library, so it uses little but the `Predictor`.
+"""
 
 import ast
+import json
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -14,17 +18,18 @@ OUTPUTS = ("prediction", "confidence", "low", "high")
 
 
 class Model:
-    """Takes the node table's columns and, optionally, a column `neighbors` of lists of ids. Rows are independent."""
+    """Takes the node table's columns and, optionally, each row's `neighbors` and `edges`. Rows are independent."""
 
     def __init__(self, predictor: Any) -> None:
-        from amendflow.serving.answer import answer_for, describe
-
-        self._predictor, self._answer_for = predictor, answer_for
-        self.id_column = predictor.bundle.id_column
-        features = describe(predictor)["features"]
-        self._takes_vector = isinstance(features, int)
-        self._takes_neighbors = self._takes_vector or "neighbors" not in features
-        self.outputs = self._answer(predictor.example(), None, None)
+        self._predictor, bundle = predictor, predictor.bundle
+        columns, clock = bundle.encoder.layout.columns, bundle.store.clock
+        self.id_column, self._takes_vector = bundle.id_column, columns is None
+        own = {"features": True} if columns is None else {column.name: column.required for column in columns}
+        own = {self.id_column: True} | own | ({clock.column.name: False} if clock else {}) | own
+        self._lists = [name for name in ("neighbors", "edges") if name not in own]
+        self.inputs = own | dict.fromkeys(self._lists, False)
+        """The input's columns, and whether each is required."""
+        self.outputs = _outputs(predictor.predict_one(predictor.example()))
         """An example, which shows the output's columns and their types."""
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
@@ -35,30 +40,30 @@ class Model:
         for place, row in enumerate(model_input.astype(object).where(model_input.notna(), None).to_dict("records")):
             try:
                 features = _listed(row, "features") if self._takes_vector else row
-                neighbors = _listed(row, "neighbors") if self._takes_neighbors else None
-                rows.append(self._answer(features, neighbors, row[self.id_column]))
+                lists = {name: _listed(row, name) for name in self._lists}
+                rows.append(_outputs(self._predictor.predict_one(features, node_id=row[self.id_column], **lists)))
             except InputError as error:
                 raise InputError(f"Row {place + 1}: {error}") from None
         answers = pd.DataFrame(rows, model_input.index, list(self.outputs))
         answers.insert(0, self.id_column, model_input[self.id_column].array)
         return answers
 
-    def _answer(self, features: Any, neighbors: Any, node_id: Any) -> dict[str, Any]:
-        answer, _ = self._answer_for(self._predictor, features, neighbors, node_id)
-        if isinstance(answer["prediction"], list | tuple):
-            answer["prediction"] = "|".join(map(str, answer["prediction"]))
-        return {name: answer[name] for name in OUTPUTS if name in answer}
+
+def _outputs(prediction: Any) -> dict[str, Any]:
+    answer = prediction.as_dict()
+    return {name: answer[name] for name in OUTPUTS if name in answer}
 
 
 def _listed(row: dict[str, Any], column: str) -> list[Any] | None:
-    """A cell that holds a list, as such or written out as in CSV; `None` if it is empty."""
+    """A cell that holds a list, as such or written out as JSON or by Python; `None` if it is empty."""
     from amendflow.errors import InputError
 
     value = row.get(column)
-    if isinstance(value, str):
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            value = ast.literal_eval(value.strip() or "None")
-    elif isinstance(value, np.ndarray):
+    for parse in (json.loads, ast.literal_eval):
+        if isinstance(value, str):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                value = parse(value.strip() or "null")
+    if isinstance(value, np.ndarray):
         value = value.tolist()
     if value is not None and not isinstance(value, list | tuple):
         raise InputError(f"{column} must be a list, not {str(value)[:80]!r}.")

@@ -1,5 +1,6 @@
 """A bundle as an MLflow pyfunc model, without pickle."""
 
+import hashlib
 import tempfile
 from pathlib import Path
 
@@ -22,14 +23,17 @@ _TYPES = {str: "string", int: "long", float: "double", bool: "boolean"}
 
 def save_model(bundle: Bundle, folder: Path) -> None:
     """The wheel of amendflow-serve travels with the model, and its requirements install that."""
-    wheel = model_wheel()
+    wheel, loader = model_wheel(), _LOADER.read_bytes()
+    # Python imports a name once, so models with different loaders could not otherwise share a process.
+    module = f"{_LOADER.stem}_{hashlib.sha256(loader).hexdigest()[:8]}"
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         bundle.save(Path(scratch, "bundle"))
+        (code := Path(scratch, f"{module}.py")).write_bytes(loader)
         mlflow.pyfunc.save_model(
             folder,
-            loader_module=_LOADER.stem,
+            loader_module=module,
             data_path=Path(scratch, "bundle"),
-            code_paths=[str(_LOADER)],
+            code_paths=[str(code)],
             signature=_signature(bundle),
             pip_requirements=wheel.requirements(_WHEELS, ["mlflow", "pandas"]),
         )
@@ -40,11 +44,9 @@ def save_model(bundle: Bundle, folder: Path) -> None:
 def _signature(bundle: Bundle) -> ModelSignature:
     # MLflow refuses an integer where a double or a string is declared, and an empty cell where a list is.
     # The predictor takes all of those, and checks the values itself.
-    model, columns = amendflow_loader.Model(Predictor(bundle)), bundle.encoder.layout.columns
-    required = {"features": True} if columns is None else {column.name: column.required for column in columns}
-    required = {model.id_column: True} | required | {"neighbors": required.get("neighbors", False)}
+    model = amendflow_loader.Model(Predictor(bundle))
     outputs = [ColSpec(_TYPES[type(value)], name) for name, value in model.outputs.items()]
     return ModelSignature(
-        Schema([ColSpec(AnyType(), name, required=needed) for name, needed in required.items()]),
+        Schema([ColSpec(AnyType(), name, required=needed) for name, needed in model.inputs.items()]),
         Schema([ColSpec(AnyType(), model.id_column), *outputs]),
     )
