@@ -158,7 +158,10 @@ def read_frames(
 ) -> tuple[Sheet, NodeRows, Given]:
     """The nodes to predict, and their edges."""
     rows = read_nodes(bundle, sheet := Sheet(nodes, "The node table"), now, quoted)
-    return sheet, rows, together(bundle, rows, read_edge_table(bundle, edges, rows.ids, FileFormat()))
+    given = together(bundle, rows, read_edge_table(bundle, edges, rows.ids, FileFormat()))
+    # MLflow models that earlier releases logged pass a request's `neighbors` so, and all of those may be unknown.
+    listed = isinstance(edges, pd.DataFrame) and list(edges) == [bundle.id_column, "neighbors"]
+    return sheet, rows, replace(given, edge_table=None) if listed else given
 
 
 def read_addition(bundle: Bundle, reader: RecordReader, nodes: Any, edges: Any) -> Given:

@@ -117,7 +117,10 @@ def test_mlflow_loads_a_model_of_the_first_release_beside_a_new_one(tmp_path):
     recorded = json.loads((ROOT / "tests/fixtures/bundle-1.json").read_text())[0]
     row = recorded["features"] | {"id": "new", "neighbors": recorded["neighbors"]}
     for _ in range(2):
-        found = mlflow.pyfunc.load_model(old).predict(pd.DataFrame([row]))
+        model = mlflow.pyfunc.load_model(old)
+        stranger, none = (model.predict(pd.DataFrame([row | {"neighbors": given}])) for given in (["stranger"], []))
+        assert_same(stranger, none)
+        found = model.predict(pd.DataFrame([row]))
         assert found.confidence[0] == pytest.approx(max(recorded["probabilities"].values()), abs=1e-5)
         new = pd.DataFrame(records(nodes.head(1))).assign(edges=[[{"source": nodes.id[0], "target": "a1"}]])
         found = mlflow.pyfunc.load_model(tmp_path / "new").predict(new)
