@@ -102,7 +102,7 @@ class _TableRow:
         self._remembered = lru_cache(_REMEMBERED, typed=True)(self._short_tokens)
 
     def read(self, features: Any) -> tuple[Array, Floats]:
-        if type(features) is not dict and not hasattr(features, "keys"):
+        if type(features) is not dict and (not hasattr(features, "keys") or getattr(features, "ndim", 1) != 1):
             names = ", ".join(column.name for column in self._encoder.layout.columns or ())
             raise InputError(f"features must map these columns to values: {names}.")
         try:

@@ -15,7 +15,7 @@ from amendflow.model.model import Outputs
 from amendflow.reasons.explainer import Effects, Explainer
 from amendflow.reasons.explanation import Explanation, Reason
 from amendflow.reasons.wording import signed
-from amendflow.serving.placing import Placed, id_of_row, place, with_waiting
+from amendflow.serving.placing import Placed, check_edges_fit, id_of_row, place, with_waiting
 from amendflow.serving.records import Given
 from amendflow.tables.columns import Table
 from amendflow.targets.decision import Prediction
@@ -77,11 +77,12 @@ class Batches:
     def _explain(self, given: Given, placed: Placed, wanted: Wanted, use: Callable[[Effects], None]) -> None:
         self._explainer.each_block(placed.batch, use, id_of_row(self._bundle, given, placed), wanted.label)
 
-    def predictions(self, given: Given, wanted: Wanted | None = None) -> list[Prediction]:
+    def predictions(self, given: Given, wanted: Wanted | None = None, now: bool = False) -> list[Prediction]:
         """One for each node."""
         bundle, answers = self._bundle, []
         with self.lock:
-            given, placed, outputs = self.outputs(given)
+            given, placed, outputs = self.outputs(given, now)
+            check_edges_fit(given, placed)
             parts = outputs.logits, outputs.linked, outputs.known_neighbors, _unknown_neighbors(given, placed)
             for logits, linked, *counts in zip(*(part.tolist() for part in parts), strict=True):
                 answers.append(bundle.target.prediction(logits, bundle.with_edges if linked else bundle.without_edges))

@@ -41,14 +41,14 @@ def predict_file(
 ) -> tuple[int, Coverage]:
     """Write one prediction for each row of `nodes`. Returns how many, and how much of `edges` was used.
 
-    `output` appears only when whole. The nodes that are known or that `edges` name are predicted together, and the
+    `output` appears only when whole. The nodes that are known or that an edge names are predicted together, and the
     others a chunk at a time. `explain` adds that many reasons.
     """
     check_reasons(explain)
     output_format(output)
     check_output(output, "a file of predictions", _holds_predictions, (nodes, edges))
     file = _NodeFile(bundle, Batches(bundle), nodes, form, probabilities, now, explain)
-    written = _write(file.linked_answers(edges) if edges else file.answers(), output, observer)
+    written = _write(file.linked_answers(edges) if edges or bundle.waiting else file.answers(), output, observer)
     return written, Coverage(*map(sum, zip(*file.coverages, strict=True)))
 
 
@@ -81,7 +81,7 @@ class _NodeFile:
         for sheet in self._sheets():
             yield with_ids(self.bundle, sheet, self._predict(self._read(sheet)))
 
-    def linked_answers(self, edges: Path) -> Iterator[Frame]:
+    def linked_answers(self, edges: Path | None) -> Iterator[Frame]:
         """For each chunk. The file is read twice: for the nodes that go together, and for the others."""
         (linked, marks), done = self._predict_linked(edges), 0
         for sheet, mark in zip(self._sheets(), marks, strict=True):
@@ -91,14 +91,14 @@ class _NodeFile:
                 found = pd.concat([found, alone]).iloc[np.argsort(np.argsort(~mark, kind="stable"))]
             yield with_ids(self.bundle, sheet, found)
 
-    def _predict_linked(self, edges: Path) -> tuple[Frame, list[Array]]:
+    def _predict_linked(self, edges: Path | None) -> tuple[Frame, list[Array]]:
         """The answers for the nodes that go together, and for each chunk, which of its rows those are."""
         chunks = map(self._read, self._sheets())
         # The first chunk goes in whole, so that an error can say what the ids look like.
         parts = [next(chunks)]
         marks, table = [np.ones(len(parts[0].ids), bool)], read_edge_table(self.bundle, edges, parts[0].ids, self.form)
-        assert table
-        named = pa.concat_arrays([table.ids, id_array(self.bundle.ids)])
+        awaited = pa.array(list(self.bundle.waiting), pa.large_string())
+        named = pa.concat_arrays([awaited, id_array(self.bundle.ids), *([table.ids] if table else [])])
         for rows in chunks:
             marks.append(places(rows.ids, named) >= 0)
             parts.append(rows[np.flatnonzero(marks[-1])])

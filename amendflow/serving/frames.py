@@ -164,22 +164,21 @@ def read_frames(
     return sheet, rows, replace(given, edge_table=None) if listed else given
 
 
-def read_addition(bundle: Bundle, reader: RecordReader, nodes: Any, edges: Any) -> Given:
+def read_addition(bundle: Bundle, reader: RecordReader, nodes: Frame | list[Any], edges: Frame | list[Any]) -> Given:
     """What `Predictor.add` was given, of which at least one is a frame."""
     layout, columns = bundle.store.layout, bundle.encoder.layout.columns
-    if isinstance(nodes, list | tuple) and nodes:
-        return reader.read(nodes, listed_rows(edges, "edges"), adding=True)
-    nodes = pd.DataFrame({bundle.id_column: []}) if isinstance(nodes, list | tuple) else nodes
+    if isinstance(nodes, list):
+        if nodes:
+            return reader.read(nodes, listed_rows(edges, "edges"), adding=True)
+        nodes = pd.DataFrame({bundle.id_column: []})
     if (
         columns is not None
-        and _is_small(nodes, [bundle.id_column, *(column.name for column in columns)])
-        and (isinstance(edges, list | tuple) or _is_small(edges, [layout.source, layout.target, *layout.columns]))
+        and _is_small(nodes, [bundle.id_column], [column.name for column in columns])
+        and (isinstance(edges, list) or _is_small(edges, [layout.source, layout.target], layout.columns))
     ):
         label = next((name for name in nodes.columns if column_key(name) == column_key(bundle.label_column)), None)
-        records = [
-            {"id": row[bundle.id_column], "features": row, "label": row.get(label)}
-            for row in listed_rows(nodes, "nodes")
-        ]
+        rows = listed_rows(nodes, "nodes")
+        records = [{"id": row[bundle.id_column], "features": row, "label": row.get(label)} for row in rows]
         return reader.read(records, listed_rows(edges, "edges"), adding=True)
     return read_added_sheet(bundle, Sheet(nodes, "The node table"), edges, FileFormat())
 
@@ -198,8 +197,15 @@ def read_added_sheet(bundle: Bundle, sheet: Sheet, edges: Path | Frame | None, f
     return replace(given, labels=labels, has_columns=np.full(len(sheet), not bare), edge_table=None)
 
 
-def _is_small(frame: Any, names: list[str]) -> bool:
-    return isinstance(frame, pd.DataFrame) and frame.size <= _FEW_CELLS and set(names) <= set(frame.columns.tolist())
+def _is_small(frame: Frame, ids: list[str], others: list[str]) -> bool:
+    """Nor may it need what only the readers of columns check: repeated names, and ids that floats have rounded."""
+    names = frame.columns.tolist()
+    return (
+        frame.size <= _FEW_CELLS
+        and {*ids, *others} <= set(names)
+        and len(set(map(column_key, names))) == len(names)
+        and all(frame[name].dtype.kind != "f" for name in ids)
+    )
 
 
 def answer_frame(columns: dict[str, Array]) -> Frame:

@@ -67,6 +67,18 @@ def place(bundle: Bundle, given: Given, now: bool = False) -> Placed:
     return Placed(Batch(rows[given.nodes], given.x, given.times, edges, size, now), rows, passed_over)
 
 
+def check_edges_fit(given: Given, placed: Placed) -> None:
+    """An edge to a stranger is counted in its node's answer. Edges that would leave no trace at all are a mistake."""
+    edges = given.edges
+    if not len(edges) or not len(given.nodes) or not placed.passed_over.all():
+        return
+    if not np.isin([edges.source, edges.target], given.nodes).any():
+        raise InputError(
+            f"No edge names a node to be predicted, such as {given.names[given.nodes[0]]!r}: the first is between "
+            f"{given.names[edges.source[0]]!r} and {given.names[edges.target[0]]!r}. Check how the ids are written."
+        )
+
+
 def id_of_row(bundle: Bundle, given: Given, placed: Placed) -> Callable[[int], str]:
     """The inverse of `place`."""
     size = bundle.store.size

@@ -16,7 +16,7 @@ from amendflow.model.network import forward
 from amendflow.reasons.explanation import Explanation
 from amendflow.serving.batches import Batches, Wanted, check_reasons
 from amendflow.serving.placing import Added, check_addition, commit_addition
-from amendflow.serving.records import Given, Record, RecordReader, edge_list, id_list
+from amendflow.serving.records import Given, Record, RecordReader, edge_list, id_list, is_frame, listed_rows
 from amendflow.serving.single import SingleNode
 from amendflow.targets.decision import Prediction
 from amendflow.targets.explained import label_place
@@ -152,13 +152,14 @@ class Predictor:
         return answer.explanation  # type: ignore[no-any-return]
 
     def predict_many(
-        self, nodes: Sequence[Record], edges: Sequence[Record] = (), *, explain: int = 0
+        self, nodes: Iterable[Record], edges: Iterable[Record] | None = None, *, now: bool = False, explain: int = 0
     ) -> list[Prediction]:
         """Predict nodes together, without pandas: those with ids may be each other's neighbours.
 
         Args:
             nodes: Dictionaries of `features` and, optionally, `id` and `neighbors`, as `predict_one` takes them.
             edges: Rows of the edge table, among these nodes and those that the model knows.
+            now: As for `predict`.
             explain: Give each answer an `explanation` with this many reasons.
 
         Example:
@@ -167,8 +168,9 @@ class Predictor:
             [1, 1]
         """
         check_reasons(explain)
-        given = self._reader.read(nodes, edges)
-        return self._batches.predictions(given, Wanted(explain, self._reader.features(nodes)) if explain else None)
+        nodes = listed_rows(nodes, "nodes")
+        given = self._reader.read(nodes, listed_rows(edges, "edges"))
+        return self._batches.predictions(given, Wanted(explain, self._reader.features(nodes)) if explain else None, now)
 
     def predict(
         self,
@@ -238,8 +240,9 @@ class Predictor:
             >>> predictor.predict_one(row, ["n1"]).known_neighbors
             1
         """
-        nodes, edges = () if nodes is None else nodes, () if edges is None else edges
-        if isinstance(nodes, list | tuple) and isinstance(edges, list | tuple):
+        nodes = nodes if is_frame(nodes) else listed_rows(nodes, "nodes")
+        edges = edges if is_frame(edges) else listed_rows(edges, "edges")
+        if isinstance(nodes, list) and isinstance(edges, list):
             return self.add_given(self._reader.read(nodes, edges, adding=True))
         require_tables("Predictor.add on frames")
         from amendflow.serving import frames

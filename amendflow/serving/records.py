@@ -95,7 +95,7 @@ def _numbers(column: Column, cells: Sequence[Any]) -> list[float]:
 
 
 def _number(column: Column, cell: Any) -> float:
-    number = _NAN if cell is None or cell != cell else column.read(cell)
+    number = _NAN if cell is None else column.read(cell)
     return number if number == number else _NAN
 
 
@@ -121,13 +121,20 @@ def edge_list(edges: Any, node_id: Any) -> list[Any]:
     return edges  # type: ignore[no-any-return]
 
 
+def is_frame(table: Any) -> bool:
+    """Whether it is a pandas DataFrame, without importing pandas."""
+    return hasattr(table, "iloc") and table.ndim == 2
+
+
 def listed_rows(rows: Any, name: str) -> list[Any]:
-    """The rows of a frame, or of any collection but a single dictionary."""
-    if hasattr(rows, "columns"):
+    """The rows of a frame, or of any collection but a single dictionary; none for `None`."""
+    if rows is None:
+        return []
+    if is_frame(rows):
         names = list(rows.columns)
         return [dict(zip(names, row, strict=True)) for row in rows.to_numpy(object).tolist()]
     if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
-        raise InputError(f"{name} must be a list of dictionaries, not a {type(rows).__name__}.")
+        raise InputError(f"{name} must be a list of dictionaries or a DataFrame, not {type(rows).__name__}.")
     return list(rows.tolist() if isinstance(rows, np.ndarray) else rows)
 
 
