@@ -185,7 +185,15 @@ class Config(DecisionSettings, StudentSettings, TeacherSettings, DataSettings):
         return self.model_dump(mode="json", include=set(settings.model_fields))
 
     def replace(self, **changes: Any) -> "Config":
-        """A validated copy with `changes`. Another preset replaces the values that the old one gave."""
+        """A validated copy.
+
+        Args:
+            **changes: Settings. Another preset replaces the values that the old one gave.
+
+        Example:
+            >>> Config(seed=1).replace(preset="paper").seed
+            1
+        """
         settings = self.model_dump()
         if "preset" in changes:
             usual = Config(preset=self.preset).model_dump()

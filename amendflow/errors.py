@@ -12,11 +12,22 @@ INTERFACE: ContextVar[Interface] = ContextVar("interface", default="python")
 
 
 class AmendError(Exception):
-    """A failure that the message explains in full."""
+    """A failure that the message explains in full.
+
+    Example:
+        >>> issubclass(InputError, AmendError)
+        True
+    """
 
 
 class InputError(AmendError, ValueError):
-    """The user's options or data are at fault."""
+    """The user's options or data are at fault.
+
+    Example:
+        >>> predictor.predict_one(row, neighbors="u17")
+        Traceback (most recent call last):
+        amendflow.errors.InputError: neighbors must be a list of ids.
+    """
 
 
 class DivergedError(AmendError):

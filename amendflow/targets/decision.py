@@ -85,7 +85,12 @@ class Prediction:
         raise AmendError("Only a class has a confidence; a label set has `probabilities`, a number `low` and `high`.")
 
     def as_dict(self) -> dict[str, Any]:
-        """The answer as HTTP gives it."""
+        """The answer as HTTP gives it.
+
+        Example:
+            >>> predictor.predict_one(row, ["u17"]).as_dict()["known_neighbors"]
+            1
+        """
         answer = {"prediction": self.label, **self._details(), "known_neighbors": self.known_neighbors}
         return answer | {"explanation": self.explanation.as_dict()} if self.explanation else answer
 

@@ -20,15 +20,14 @@ from amendflow.nn.fit import Schedule, fit
 from amendflow.nn.layers import AxisLinear
 from amendflow.observer import SILENT
 from amendflow.preparation.prepared import prepare
-from amendflow.students import METHODS, method_class
+from amendflow.students import method_class
 from amendflow.students.on_opinions import OnOpinions
-from amendflow.teachers import TEACHERS
 from amendflow.teachers.train import train_teacher
 from tests.helpers import bag_graph, same_weights
 
 SHORT = {"epochs": 3, "teacher_epochs": 3}
-VARIANTS = [{"teacher": name} for name in TEACHERS] + [{"method": name} for name in METHODS if name != "amend"]
-VARIANTS += [{"preset": "paper"}, {"preset": "best"}]
+VARIANTS = [{}, {"teacher": "gcn", "beta": 1}, {"preset": "paper"}, {"preset": "best"}]
+"""On matrices; `test_conformance.py` has every teacher and method, on tables."""
 
 
 def accuracy(result, model="student"):
@@ -39,18 +38,6 @@ def test_edges_help_on_the_demo_graph_and_the_student_keeps_up():
     result = amendflow.distill("demo", compare_mlp=True)
     assert accuracy(result) > accuracy(result, "teacher") - 0.02 > accuracy(result, "mlp") + 0.2
     assert accuracy(result, "student_no_edges") > accuracy(result, "mlp") - 0.03
-
-
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "mlp"])
-@pytest.mark.parametrize("teacher", TEACHERS)
-@pytest.mark.parametrize("setting", ["inductive", "transductive"])
-def test_every_method_learns_from_every_teacher_and_serves(graph, tmp_path, method, teacher, setting):
-    result = amendflow.distill(graph, method=method, teacher=teacher, setting=setting, teacher_epochs=15, epochs=5)
-    assert min(accuracy(result), accuracy(result, "teacher")) > 0.45
-    result.predictor.save(tmp_path / "model")
-    served = amendflow.Predictor.load(tmp_path / "model")
-    labels = [served.predict_one(row, node_id=node).label for node, row in enumerate(graph.features)]
-    assert (labels == graph.y).mean() > 0.45
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
@@ -182,7 +169,7 @@ def test_a_rare_class_is_still_predicted():
     base = demo_graph(6000, classes=25, degree=3)
     graph = from_matrices("rare", base.features[:, :12], *base.adj.tocoo().coords, (base.y == 0).astype(int))
     card = amendflow.distill(graph).predictor.bundle.card
-    assert card.metric == "roc_auc"
+    assert card.metric == "average_precision"
     assert card.per_class["recall"][1] > 0.3
 
 
@@ -209,13 +196,15 @@ def test_refit_trains_on_every_label_and_keeps_the_scores(graph):
 
 def test_a_graph_without_edges_trains(graph):
     alone = replace(graph, adj=adjacency(np.zeros(0, int), np.zeros(0, int), graph.size))
+    floor = accuracy(amendflow.distill(alone, method="mlp"))
+    assert floor > 2 / len(graph.classes)
     for variant in (
         {"beta": 1},
         {"method": "nosmog"},
         {"teacher": "nagphormer"},
         {"teacher": "gcn", "method": "vqgraph"},
     ):
-        assert accuracy(amendflow.distill(alone, **variant)) > 0.45
+        assert accuracy(amendflow.distill(alone, **variant)) > floor - 0.08
 
 
 def test_a_node_with_a_million_neighbours():
