@@ -1,7 +1,5 @@
 """Promoting a rerun's model if it holds its own against the champion."""
 
-from dataclasses import asdict
-
 from mlflow.entities.model_registry import ModelVersion
 from prefect import get_run_logger
 
@@ -11,6 +9,7 @@ from amendflow_flows.session import current_session
 from amendflow_flows.tasks import Handle, stage
 from amendflow_flows.tracking import registry
 from amendflow_flows.tracking.champion import consider
+from amendflow_flows.tracking.later import log_drift
 from amendflow_flows.tracking.store import Store
 
 
@@ -24,6 +23,8 @@ def promote_task(graph: Handle[Graph], run_id: str) -> str:
         old = registry.load_bundle(store, champion, as_scored=True) if champion else None
         verdict = challenge(old, registry.load_bundle(store, version, as_scored=True), graph.value)
         _log_verdict(store, run_id, verdict, champion)
+        for sentence in verdict.drift.sentences() if verdict.drift else ():
+            current_session().listener.say(f"Drift: {sentence}.")
         return verdict.promote, verdict.reason
 
     summary = consider(store, version, judge)
@@ -32,11 +33,10 @@ def promote_task(graph: Handle[Graph], run_id: str) -> str:
 
 
 def _log_verdict(store: Store, run_id: str, verdict: Verdict, champion: ModelVersion | None) -> None:
-    figures = {f"promotion/{name}": value for name, value in verdict.figures.items()}
+    for name, value in verdict.figures.items():
+        store.client.log_metric(run_id, f"promotion/{name}", value)
     if verdict.drift:
-        figures["drift/labels"] = verdict.drift["labels"]
-        figures["drift/features"] = max(verdict.drift["features"].values(), default=0)
-        store.client.set_tag(run_id, "drift", ", ".join(verdict.drift["notable"])[:1000] or "none")
-    for name, value in figures.items():
-        store.client.log_metric(run_id, name, value)
-    store.client.log_dict(run_id, asdict(verdict) | {"champion_run": champion and champion.run_id}, "promotion.json")
+        log_drift(store, run_id, verdict.drift)
+    record = {"promote": verdict.promote, "reason": verdict.reason, "figures": verdict.figures}
+    record |= {"drift": verdict.drift and verdict.drift.details(), "champion_run": champion and champion.run_id}
+    store.client.log_dict(run_id, record, "promotion.json")
