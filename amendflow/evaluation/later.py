@@ -41,6 +41,11 @@ class LaterOptions(FileFormat):
     unlabelled: str | None = None
     """A label that stands for no label."""
 
+    def check(self, bundle: Bundle) -> None:
+        """Refuse what would have no effect on this model."""
+        if self.now and not bundle.store.clock:
+            raise InputError(f"{option('now', True)} has no effect: the model has no time column. Leave it out.")
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -121,8 +126,7 @@ def evaluate_later(
         True
     """
     options = options or LaterOptions()
-    if options.now and not bundle.store.clock:
-        raise InputError(f"{option('now', True)} has no effect: the model has no time column. Leave it out.")
+    options.check(bundle)
     if isinstance(nodes, Path):
         sheet = read_whole(nodes, header_with(bundle.id_column, nodes), options)
     else:

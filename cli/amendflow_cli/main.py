@@ -16,7 +16,7 @@ import typer
 from amendflow.errors import INTERFACE, AmendError, InputError
 from amendflow.installed import require_tables, require_whole_product
 from amendflow.version import __version__
-from amendflow_cli import benchmark, listings, models, schedule, servers, train, tune
+from amendflow_cli import benchmark, evaluate, listings, models, schedule, servers, train, tune
 from amendflow_cli.console import complain
 
 app = typer.Typer(
@@ -27,7 +27,8 @@ app = typer.Typer(
 )
 for _panel, _commands in {
     "Train": (train.run, tune.tune, benchmark.benchmark),
-    "Use a model": (models.report, models.predict, models.update, models.export, models.serve, models.promote),
+    "Use a model": (models.report, models.predict, models.export, models.serve),
+    "Keep it current": (evaluate.evaluate, models.update, models.promote),
     "Workspace": (servers.ui, servers.up, listings.runs, listings.datasets),
 }.items():
     for _command in _commands:

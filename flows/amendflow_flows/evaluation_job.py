@@ -1,11 +1,12 @@
 """What `amend evaluate` was asked for, and doing that. It needs no server."""
 
+import re
 from pathlib import Path
 
 from amendflow.evaluation.later import Evaluation, LaterOptions, evaluate_later
 from amendflow.files import check_output, is_our_page
 from amendflow.model.bundle import Bundle
-from amendflow_flows.job import existing
+from amendflow_flows.job import existing_table
 from amendflow_flows.models import is_folder
 
 
@@ -23,12 +24,17 @@ class EvaluationJob(LaterOptions):
         """Whether the model is a version in the registry, and not a folder."""
         return not is_folder(self.model)
 
+    @property
+    def model_name(self) -> str:
+        """The registered model's name, the run's id or the folder's name."""
+        return re.split("[@/]", self.model.removeprefix("models:/"))[0] if self.tracked else Path(self.model).name
+
     def anchored(self) -> "EvaluationJob":
         """The same job with absolute paths, once its files are seen to exist and its report to harm none."""
         folder = None if self.tracked else Path(self.model).absolute()
         if self.report:
             check_output(self.report, "a report", is_our_page, (self.nodes, self.edges, folder))
-        files = {"nodes": existing(self.nodes), "edges": self.edges and existing(self.edges)}
+        files = {"nodes": existing_table(self.nodes), "edges": self.edges and existing_table(self.edges)}
         more = {"model": str(folder or self.model), "report": self.report and self.report.absolute()}
         return self.model_copy(update=files | more)
 

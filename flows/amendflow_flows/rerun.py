@@ -5,14 +5,12 @@ from typing import Any
 
 from prefect import flow, get_run_logger
 from prefect.client.schemas import State
-from prefect.states import Failed
 
-from amendflow.errors import INTERFACE, AmendError
 from amendflow.validation import validated
 from amendflow_flows.job import Job
 from amendflow_flows.promotion import promote_task
 from amendflow_flows.run import Finished, flow_run_name, run_flow
-from amendflow_flows.runtime.flow_runs import hide_explained_tracebacks
+from amendflow_flows.runtime.unattended import run_unattended
 from amendflow_flows.session import SilentListener, open_session
 
 
@@ -42,14 +40,11 @@ def train(job: Job, promote: bool) -> Finished:
 @flow(name="amend-rerun", flow_run_name=flow_run_name, persist_result=False)
 def rerun(job: dict[str, Any], promote: bool = True) -> State[Any] | None:
     """Train on the files as they are now, and promote the model if it is no worse than the champion."""
-    INTERFACE.set("cli")
-    try:
+
+    def work() -> None:
         checked = validated(Job, job).anchored()
         with open_session(_RunLog()) as session:
             finished = train(checked, promote)
             session.listener.say(f"Run {finished.runs[0]['run_id']}: {finished.promotion or 'promotion is off'}")
-    except AmendError as error:
-        hide_explained_tracebacks()
-        get_run_logger().error("%s", error)
-        return Failed(message=str(error))
-    return None
+
+    return run_unattended(work)

@@ -1,4 +1,4 @@
-"""Cron reruns, as deployments on the Prefect server. The server is their only record."""
+"""Cron reruns and evaluations, as deployments on the Prefect server. The server is their only record."""
 
 import json
 import os
@@ -18,16 +18,13 @@ from pydantic import ValidationError
 
 from amendflow.errors import InputError, unknown
 from amendflow.validation import validated
+from amendflow_flows.evaluation_job import EvaluationJob
 from amendflow_flows.job import Job
 
 POOL = "amendflow"
-_FLOW = "amend-rerun"
-_ENTRYPOINT = "amendflow_flows.rerun.rerun"
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"job": {"title": "job", "type": "object"}, "promote": {"title": "promote", "type": "boolean"}},
-    "required": ["job"],
-}
+_RERUN, _REEVALUATE = "amend-rerun", "amend-reevaluate"
+_ENTRYPOINTS = {_RERUN: "amendflow_flows.rerun.rerun", _REEVALUATE: "amendflow_flows.evaluate.reevaluate"}
+_PARAMETER_TYPES = {"job": "object", "promote": "boolean"}
 
 
 @dataclass(frozen=True)
@@ -56,23 +53,40 @@ def ensure_pool() -> None:
 
 
 def add(job: Job, schedule: CronSchedule, promote: bool, replace: bool) -> None:
-    if not replace and job.name in _deployments():
-        raise InputError(f"There is a schedule {job.name!r} already. Pass --replace, or choose another --name.")
+    """Schedule a run or a study, under the job's name."""
+    about = f"Retrains {job.name}" + (" and promotes it if it is no worse than the champion." if promote else ".")
+    parameters = {"job": job.model_dump(mode="json", exclude_defaults=True), "promote": promote}
+    _deploy(_RERUN, job.name, parameters, about, schedule, replace)
+
+
+def add_evaluation(name: str, job: EvaluationJob, schedule: CronSchedule, replace: bool) -> None:
+    """Schedule `amend evaluate`."""
+    parameters = {"job": job.model_dump(mode="json", exclude_defaults=True)}
+    _deploy(_REEVALUATE, name, parameters, "Scores a model on later nodes.", schedule, replace)
+
+
+def _deploy(flow: str, name: str, parameters: dict[str, Any], about: str, when: CronSchedule, replace: bool) -> None:
+    earlier = _deployments().get(name)
+    if earlier and not replace:
+        raise InputError(f"There is a schedule {name!r} already. Pass --replace, or choose another --name.")
     ensure_pool()
     data_dir = os.environ.get("AMEND_DATA_DIR")
+    properties = {key: {"title": key, "type": _PARAMETER_TYPES[key]} for key in parameters}
     with get_client(sync_client=True) as client:
-        client.create_deployment(
-            client.create_flow_from_name(_FLOW),
-            name=job.name,
-            entrypoint=_ENTRYPOINT,
+        made = client.create_deployment(
+            client.create_flow_from_name(flow),
+            name=name,
+            entrypoint=_ENTRYPOINTS[flow],
             work_pool_name=POOL,
-            schedules=[DeploymentScheduleCreate(schedule=schedule, active=True)],
-            parameters={"job": job.model_dump(mode="json", exclude_defaults=True), "promote": promote},
-            parameter_openapi_schema=_PARAMETERS,
+            schedules=[DeploymentScheduleCreate(schedule=when, active=True)],
+            parameters=parameters,
+            parameter_openapi_schema={"type": "object", "properties": properties, "required": ["job"]},
             job_variables={"env": {"AMEND_DATA_DIR": str(Path(data_dir).expanduser().absolute())} if data_dir else {}},
-            description=f"Retrains {job.name}"
-            + (" and promotes it if it is no worse than the champion." if promote else "."),
+            description=about,
         )
+        # Prefect replaces a deployment of the same flow only.
+        if earlier and earlier.id != made:
+            client.delete_deployment(earlier.id)
 
 
 def listing() -> list[Schedule]:
@@ -80,8 +94,8 @@ def listing() -> list[Schedule]:
         Schedule(
             name,
             [_when(entry.schedule) + ("" if entry.active else " (paused)") for entry in deployment.schedules],
-            _command(deployment.parameters.get("job", {})),
-            deployment.parameters.get("promote", True),
+            _command(deployment),
+            not _evaluates(deployment) and deployment.parameters.get("promote", True),
             deployment.paused,
         )
         for name, deployment in sorted(_deployments().items())
@@ -97,7 +111,7 @@ def remove(name: str) -> None:
 
 
 def _deployments() -> dict[str, Any]:
-    ours = FlowFilter(name=FlowFilterName(any_=[_FLOW]))
+    ours = FlowFilter(name=FlowFilterName(any_=list(_ENTRYPOINTS)))
     found: list[Any] = []
     with get_client(sync_client=True) as client:
         while page := client.read_deployments(flow_filter=ours, sort=DeploymentSort.NAME_ASC, offset=len(found)):
@@ -110,8 +124,15 @@ def _when(schedule: Any) -> str:
     return f"{rule} ({schedule.timezone or 'UTC'})"
 
 
-def _command(stored: dict[str, Any]) -> list[str]:
+def _evaluates(deployment: Any) -> bool:
+    return bool(deployment.entrypoint == _ENTRYPOINTS[_REEVALUATE])
+
+
+def _command(deployment: Any) -> list[str]:
+    stored = deployment.parameters.get("job", {})
     try:
+        if _evaluates(deployment):
+            return validated(EvaluationJob, stored).command()
         job = validated(Job, stored)
     except InputError as error:
         return [f"not runnable: {error}"]
