@@ -1,22 +1,21 @@
 """Is a new model fit to replace the champion?"""
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from amendflow.arrays import Nodes
 from amendflow.evaluation.change import EDGES, Drift, Severity
-from amendflow.evaluation.drift import column_drift, evenly, label_drift, sample_of
+from amendflow.evaluation.drift import column_drift, label_drift, sample_of, some_of
 from amendflow.evaluation.edge_drift import graph_drift
-from amendflow.evaluation.margins import STANDARD_ERRORS, bootstrap_noise, paired_margin
+from amendflow.evaluation.findings import against_blind
+from amendflow.evaluation.margins import Margin, paired_margin
 from amendflow.evaluation.names import METRICS
 from amendflow.evaluation.restock import Restocked
 from amendflow.graph.graph import Graph, Role
 from amendflow.model.bundle import Bundle
+from amendflow.model.card import Card
 from amendflow.tables.columns import column_key
-from amendflow.targets.decision import Answers
 
 MIN_NODES = 30
 """On fewer, a comparison is a toss of a coin."""
@@ -55,104 +54,72 @@ def challenge(champion: Bundle | None, challenger: Bundle, graph: Graph) -> Verd
         >>> challenge(None, model, graph).reason
         'it is the first model'
     """
-    new = _Challenger(challenger, graph)
+    card, (learnt, floor) = challenger.card, against_blind(challenger.card)
+    figures = {"test": _recorded(card, card.judged_by), "constant": card.blind["constant"][card.judged_by]}
+    unskilled = None if learnt else f"it is no better than a constant answer. {floor.rstrip('.')}"
     if champion is None:
-        objection = new.no_skill()
-        return Verdict(not objection, objection or "it is the first model", new.figures)
+        return Verdict(learnt, unskilled or "it is the first model", figures)
     if objection := _other_task(champion, challenger):
-        return Verdict(False, objection)
+        return Verdict(False, objection, figures)
     old, nodes = Restocked(champion, graph, challenger), sample_of(graph)
     drift = column_drift(champion, old.data.x[nodes], graph.features, nodes)
     drift += graph_drift(champion, old.data.views[0].links, old.rows) + label_drift(champion, graph.y[graph.labelled])
-    verdict = new.against(old)
-    if objection := _collapse(drift) or new.no_skill() or new.below_record(champion, drift):
-        verdict = Verdict(False, objection, verdict.figures)
-    return replace(verdict, figures=new.figures | verdict.figures, drift=drift)
+    record, duel = _against_record(champion.card, card, drift), _side_by_side(old, challenger, graph)
+    objection = _collapse(drift) or unskilled or (None if record.promote else record.reason)
+    return Verdict(
+        duel.promote and not objection, objection or duel.reason, figures | record.figures | duel.figures, drift
+    )
 
 
-class _Challenger:
-    """The checks that need its answers. Each says what is wrong, or nothing, and leaves its `figures`."""
-
-    def __init__(self, bundle: Bundle, graph: Graph) -> None:
-        self._bundle, self._graph, self._target, self._metric = bundle, graph, bundle.target, bundle.card.metric
-        self._name, self._model = METRICS[self._metric], Restocked(bundle, graph, bundle)
-        self._test = self._labelled(bundle.roles == Role.TEST)
-        self._y, self._score = graph.y[self._test], _recorded(bundle, self._metric)
-        self._constant = self._target.score(self._metric, self._y, self._target.constant(self._y))
-        self.figures = {} if math.isnan(self._score) else {"test": self._score, "constant": self._constant}
-
-    def _labelled(self, marked: np.ndarray) -> Nodes:
-        return evenly(np.flatnonzero(marked & self._graph.labelled), MAX_NODES)
-
-    def _answers(self, model: Restocked, nodes: Nodes) -> Answers:
-        shown = self._graph.labelled & np.isin(self._bundle.roles, (Role.TRAIN, Role.VALID))
-        shown[nodes] = False
-        return model.answers(nodes, shown)
-
-    @cached_property
-    def _test_answers(self) -> Answers:
-        return self._answers(self._model, self._test)
-
-    def no_skill(self) -> str | None:
-        if math.isnan(self._score):
-            return f"its {len(self._y):,} test nodes all have one label, which leaves its {self._name} undefined"
-        margin = paired_margin(self._target, self._metric, self._y, self._test_answers, self._target.constant(self._y))
-        if self._score - self._constant > margin.width:
-            return None
-        return (
-            f"it is no better than the constant answer: its {self._name} is {self._score:.4f} against "
-            f"{self._constant:.4f} on {len(self._y):,} test nodes (margin {margin.width:.4f})"
-        )
-
-    def below_record(self, champion: Bundle, drift: Drift) -> str | None:
-        """On damaged data both models do badly, so the champion's score from before the damage counts too."""
-        if math.isnan(record := _recorded(champion, self._metric)):
-            return None
-        (noise,) = bootstrap_noise(self._target, self._metric, self._y, {"": self._test_answers}).values()
-        # The record is of other nodes, and has noise of its own.
-        allowed = STANDARD_ERRORS * float(noise.std()) * math.sqrt(1 + len(self._y) / champion.card.graph.test)
-        thinned = drift.sentences(Severity.THINNED)[:_SHOWN]
-        allowed += 0 if thinned else HARDER * max(record - self._constant, 0)
-        self.figures |= {"record": record, "allowed_fall": allowed}
-        cause = f"; {'; '.join(thinned)}" * bool(thinned)
-        if self._score < record - allowed:
-            return (
-                f"its test {self._name} is {self._score:.4f}, and the champion's was {record:.4f} on its own data "
-                f"(a fall of {allowed:.4f} is allowed){cause}"
-            )
-        was, now = (_edges_worth(model, self._metric) for model in (champion, self._bundle))
-        if now < was / 2 and any(c.name == EDGES and c.severity >= Severity.THINNED for c in drift.changes):
-            return f"edges add {now:.4f} to its {self._name}, and added {was:.4f} to the champion's{cause}"
-        return None
-
-    def against(self, champion: Restocked) -> Verdict:
-        """Both answer for nodes whose labels neither has used, from the same graph and the same other labels."""
-        ours, theirs, fitted = self._bundle.roles, champion.roles, (Role.TRAIN, Role.VALID)
-        nodes = self._labelled((ours == Role.TEST) & ~np.isin(theirs, fitted))
-        if len(nodes) < ENOUGH_NODES:
-            nodes = self._labelled((ours >= Role.VALID) & (theirs != Role.TRAIN))
-        y, count = self._graph.y[nodes], {"nodes": float(len(nodes))}
-        if len(nodes) < MIN_NODES or (y == y[0]).all():
-            reason = f"only {len(y):,} labelled nodes are new to both models; {MIN_NODES}, not all alike, are needed"
-            return Verdict(False, reason, count)
-        old = self._answers(champion, nodes)
-        new = self._test_answers if np.array_equal(nodes, self._test) else self._answers(self._model, nodes)
-        before, after = (self._target.score(self._metric, y, answers) for answers in (old, new))
-        tolerance = min(paired_margin(self._target, self._metric, y, new, old).width, MAX_TOLERANCE)
-        reason = (
-            f"its {self._name} is {after:.4f} against the champion's {before:.4f} on {len(y):,} nodes "
-            f"(tolerance {tolerance:.4f})"
-        )
-        figures = {"champion": before, "challenger": after, "tolerance": tolerance}
-        return Verdict(after >= before - tolerance, reason, count | figures)
+def _against_record(champion: Card, challenger: Card, drift: Drift) -> Verdict:
+    """On damaged data both models do badly, so the champion's score from before the damage counts too."""
+    metric = challenger.judged_by
+    record, score, name = _recorded(champion, metric), _recorded(challenger, metric), METRICS[metric]
+    if math.isnan(record):
+        return Verdict(True, f"the champion has no record in {name}")
+    noise = champion.noise["student"] if champion.judged_by == metric else ()
+    allowed = Margin.unpaired(score - record, challenger.noise["student"], noise).width
+    thinned = drift.sentences(Severity.THINNED)[:_SHOWN]
+    allowed += 0 if thinned else HARDER * max(record - challenger.blind["constant"][metric], 0)
+    passed = score >= record - allowed
+    reason = f"its test {name} is {score:.4f}, and the champion's was {record:.4f} (it may fall by {allowed:.4f})"
+    # On few nodes that margin is wide, but what edges add is measured on the same nodes, and so more closely.
+    was, now = (
+        _recorded(card, metric) - _recorded(card, metric, "student_no_edges") for card in (champion, challenger)
+    )
+    if (
+        passed
+        and now < was / 2
+        and any(one.name == EDGES and one.severity >= Severity.THINNED for one in drift.changes)
+    ):
+        passed, reason = False, f"edges add {now:.4f} to its {name}, and added {was:.4f} to the champion's"
+    return Verdict(passed, "; ".join([reason, *thinned]), {"record": record, "allowed_fall": allowed})
 
 
-def _recorded(bundle: Bundle, metric: str, model: str = "student") -> float:
-    return bundle.card.test[model].get(metric, math.nan)
+def _side_by_side(champion: Restocked, challenger: Bundle, graph: Graph) -> Verdict:
+    """Both answer for nodes whose labels neither has used, from the same graph and the same other labels."""
+    ours, theirs, fitted = challenger.roles, champion.roles, (Role.TRAIN, Role.VALID)
+    judged = graph.labelled & (ours == Role.TEST) & ~np.isin(theirs, fitted)
+    if judged.sum() < ENOUGH_NODES:
+        judged = graph.labelled & (ours >= Role.VALID) & (theirs != Role.TRAIN)
+    nodes, shown = some_of(np.flatnonzero(judged), MAX_NODES), graph.labelled & np.isin(ours, fitted) & ~judged
+    y, target, metric = graph.y[nodes], challenger.target, challenger.card.judged_by
+    if len(y) < MIN_NODES or (y == y[0]).all():
+        reason = f"only {len(y):,} labelled nodes are new to both models; {MIN_NODES}, not all alike, are needed"
+        return Verdict(False, reason, {"nodes": len(y)})
+    old, new = (model.answers(nodes, shown) for model in (champion, Restocked(challenger, graph, challenger)))
+    before, after = (target.score(metric, y, answers) for answers in (old, new))
+    tolerance = min(paired_margin(target, metric, y, new, old).width, MAX_TOLERANCE)
+    reason = (
+        f"its {METRICS[metric]} is {after:.4f} against the champion's {before:.4f} on {len(y):,} nodes "
+        f"(tolerance {tolerance:.4f})"
+    )
+    figures = {"champion": before, "challenger": after, "tolerance": tolerance, "nodes": len(y)}
+    return Verdict(after >= before - tolerance, reason, figures)
 
 
-def _edges_worth(bundle: Bundle, metric: str) -> float:
-    return _recorded(bundle, metric) - _recorded(bundle, metric, "student_no_edges")
+def _recorded(card: Card, metric: str, model: str = "student") -> float:
+    return card.test[model].get(metric, math.nan)
 
 
 def _collapse(drift: Drift) -> str | None:

@@ -31,19 +31,19 @@ _SURELY_ONE = 7
 """Where this many unusual cells are expected, none comes once in a thousand times."""
 
 
-def evenly(nodes: Nodes, most: int = SAMPLE) -> Nodes:
-    """At most so many of `nodes`, from all over."""
-    return nodes[:: len(nodes) // most + 1]
+def some_of(nodes: Nodes, most: int = SAMPLE) -> Nodes:
+    """At most so many of `nodes`, drawn at random: a stride could keep step with the order of a file."""
+    return nodes if len(nodes) <= most else nodes[np.sort(np.random.default_rng(0).choice(len(nodes), most, False))]
 
 
 def sample_of(graph: Graph) -> Nodes:
     """The nodes that stand for the graph's columns."""
-    return evenly(np.arange(graph.size) if graph.bare is None else np.flatnonzero(~graph.bare))
+    return some_of(np.arange(graph.size) if graph.bare is None else np.flatnonzero(~graph.bare))
 
 
 def profile(x: Matrix, graph: Graph) -> dict[str, Any]:
     """What a card keeps for drift. `x` has the encoded rows of `sample_of(graph)`."""
-    nodes, y = sample_of(graph), graph.y[evenly(np.flatnonzero(graph.labelled))]
+    nodes, y = sample_of(graph), graph.y[some_of(np.flatnonzero(graph.labelled))]
     found = _column_profile(x, graph.features, nodes) | {"entries": float((x != 0).sum() / x.shape[0])}
     kinds = isinstance(graph.features, Table) and any(column.name == KIND_COLUMN for column in graph.features.columns)
     if kinds and len(rows := np.flatnonzero(graph.labelled[nodes])):
@@ -61,7 +61,7 @@ def _column_profile(x: Matrix, features: Matrix | Table, nodes: Nodes) -> dict[s
     squares = (x.power(2) if sp.issparse(x) else np.square(x)).mean(axis=0, dtype=float)
     spread, cells = np.sqrt(np.maximum(squares - mean**2, 0)), {}
     if isinstance(features, Table):
-        few = features[evenly(nodes, _CELLS)]
+        few = features[some_of(nodes, _CELLS)]
         cells = {column.name: _cells(column, values) for column, values in zip(few.columns, few.values, strict=True)}
     return {"mean": mean.round(5).tolist(), "spread": spread.round(5).tolist(), "nodes": len(nodes), "cells": cells}
 
@@ -150,7 +150,7 @@ def _label_shares(target: Target, y: Array, then: dict[str, Any]) -> Array:
 
 def label_drift(bundle: Bundle, y: Array) -> Drift:
     """The changes in these labels, none of which is missing."""
-    then, sizes, y = bundle.card.profile, bundle.card.graph, y[evenly(np.arange(len(y)))]
+    then, sizes, y = bundle.card.profile, bundle.card.graph, y[some_of(np.arange(len(y)))]
     before, after = np.array(then["labels"]), _label_shares(bundle.target, y, then)
     counts = then.get("label_count", sizes.train + sizes.valid + sizes.test), len(y)
     if bundle.classes:
@@ -168,7 +168,9 @@ def _moved_labels(bundle: Bundle, before: Array, after: Array, counts: tuple[int
             yield f"{percent(after[place])} of nodes have {bundle.classes[place]!r}, and {percent(before[place])} had"
 
 
-def _moved_numbers(then: dict[str, Any], before: Array, after: Array, counts: tuple[int, int], y: Array) -> Iterator[str]:
+def _moved_numbers(
+    then: dict[str, Any], before: Array, after: Array, counts: tuple[int, int], y: Array
+) -> Iterator[str]:
     below = np.cumsum([before, after], axis=1)[:, :-1].clip(0, 1)
     place = int(np.abs(below[0] - below[1]).argmax())
     was, now = below[:, place].tolist()

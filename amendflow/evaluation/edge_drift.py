@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from amendflow.arrays import Array, Nodes
 from amendflow.evaluation.change import EDGES, Change, Drift, Severity, chance, percent, shares_differ
-from amendflow.evaluation.drift import NOTABLE_RATIO, NOTABLE_SHARE, evenly
+from amendflow.evaluation.drift import NOTABLE_RATIO, NOTABLE_SHARE, some_of
 from amendflow.graph.graph import Role
 from amendflow.model.bundle import Bundle
 from amendflow.model.links import HalfEdges, Links
@@ -20,6 +20,8 @@ _NODES = 5_000
 """How many nodes' edges are read."""
 FEWER = 0.8
 """A graph that keeps under this share of its edges per node has been cut. Growth and expiry are slower."""
+_STALE = 0.5
+"""New nodes often lack edges. If this share more of them do, the edge file is older than the node file."""
 _NOTABLE_DISTANCE = 0.2
 """Between the distribution functions of a weight."""
 _MAIN_TYPE = 0.02
@@ -75,17 +77,18 @@ def graph_drift(bundle: Bundle, links: Links, rows: Array) -> Drift:
         before = 2 * bundle.card.graph.edges / bundle.card.graph.nodes
         known_before = before * len(known)
         degrees = np.bincount(_first_of_pairs(links.around(np.arange(len(rows)))).owner, minlength=len(rows))
-    ratio, changes = float(degrees.mean() / before) if before else 1.0, []
+    ratio = float(degrees.mean() / before) if before else 1.0
+    changes: list[Change] = []
     if not FEWER < ratio < 1 / FEWER:
         # New nodes have had less time to link, so the mean can fall while no node loses an edge.
         diluted = len(known) > 0 and degrees[known].sum() >= FEWER * known_before
         severity = Severity.COLLAPSED if ratio < 1 and not diluted else Severity.MOVED
         changes.append(_per_node(before, float(degrees.mean()), severity))
-    then = _Around.stored(store.links, evenly(np.arange(store.size), _NODES))
-    now = _Around.stored(links, evenly(np.arange(len(rows)), _NODES))
+    then = _Around.stored(store.links, some_of(np.arange(store.size), _NODES))
+    now = _Around.stored(links, some_of(np.arange(len(rows)), _NODES))
     if has_edges:
-        newcomers = _Around.stored(links, evenly(new, _NODES))
-        changes += [*_alone(then, now, "nodes")] or [*_alone(then, newcomers, "the new nodes")]
+        changes += _alone(then, _Around.stored(links, some_of(known, _NODES)), "the known nodes")
+        changes += _alone(then, _Around.stored(links, some_of(new, _NODES)), "the new nodes", _STALE)
         changes += [*_gone(bundle, links, rows), *_edge_columns(store.layout, then, now)]
     return Drift(tuple(changes), {"edges": ratio})
 
@@ -93,7 +96,7 @@ def graph_drift(bundle: Bundle, links: Links, rows: Array) -> Drift:
 def batch_drift(bundle: Bundle, batch: Batch, rows: Nodes) -> Drift:
     """The changes in what these rows of a batch see, against what the model's labelled nodes saw."""
     store, sizes = bundle.store, bundle.card.graph
-    now = _Around.seen(store, batch, evenly(rows, _NODES))
+    now = _Around.seen(store, batch, some_of(rows, _NODES))
     after, before, degrees = float(now.degrees.mean()), 2 * sizes.edges / sizes.nodes, now.degrees
     changes, counts = [], (sizes.nodes, now.count)
     if len(store.links):
@@ -101,7 +104,7 @@ def batch_drift(bundle: Bundle, batch: Batch, rows: Nodes) -> Drift:
         if store.clock:
             # The first nodes had few to link to.
             nodes = nodes[np.argsort(store.arrays["times"][nodes], kind="stable")[len(nodes) * 2 // 3 :]]
-        nodes = evenly(nodes, _NODES)
+        nodes = some_of(nodes, _NODES)
         then = _Around.seen(store, Batch(nodes, sp.csr_array((len(nodes), 0))), np.arange(len(nodes)))
         before, degrees, counts = float(then.degrees.mean()), np.append(degrees, then.degrees), (then.count, now.count)
         changes = [*_alone(then, now, "nodes"), *_edge_columns(store.layout, then, now)]
@@ -119,18 +122,18 @@ def _first_of_pairs(halves: HalfEdges) -> HalfEdges:
     return halves[np.unique(halves.pairs(), return_index=True)[1]]
 
 
-def _alone(then: _Around, now: _Around, who: str) -> Iterator[Change]:
-    if now.count and abs(now.alone - then.alone) > NOTABLE_SHARE:
-        if shares_differ(then.alone, now.alone, then.count, now.count):
-            sentence = f"{percent(now.alone)} of {who} have no edges, and {percent(then.alone)} had none"
-            yield Change(EDGES, sentence, Severity.THINNED if now.alone > then.alone else Severity.MOVED)
+def _alone(then: _Around, now: _Around, who: str, notable: float = NOTABLE_SHARE) -> Iterator[Change]:
+    before, after = then.alone, now.alone if now.count else then.alone
+    if abs(after - before) > notable and shares_differ(before, after, then.count, now.count):
+        sentence = f"{percent(after)} of {who} have no edges, and {percent(before)} had none"
+        yield Change(EDGES, sentence, Severity.THINNED if after > before else Severity.MOVED)
 
 
 def _gone(bundle: Bundle, links: Links, rows: Array) -> Iterator[Change]:
     """Scrambled edges leave every count as it was."""
     known = np.flatnonzero(rows >= 0)
     today = np.full(bundle.store.size, -1)
-    today[rows[known]], nodes = known, evenly(known, _NODES)
+    today[rows[known]], nodes = known, some_of(known, _NODES)
     then = bundle.store.links.around(rows[nodes])
     then = replace(then, other=today[then.other])[today[then.other] >= 0]
     if len(then) and (gone := 1 - np.isin(then.pairs(), links.around(nodes).pairs()).mean()) > NOTABLE_SHARE:

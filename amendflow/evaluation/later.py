@@ -11,13 +11,14 @@ from amendflow.arrays import Array, Frame, Nodes, Series
 from amendflow.data.classes import unlabelled_rows
 from amendflow.errors import InputError, option
 from amendflow.evaluation.change import LABELS, Change, Drift
-from amendflow.evaluation.drift import column_drift, evenly, label_drift
+from amendflow.evaluation.drift import column_drift, label_drift, some_of
 from amendflow.evaluation.edge_drift import batch_drift
+from amendflow.evaluation.findings import FEW_NODES
 from amendflow.graph.graph import Role
 from amendflow.model.bundle import Bundle
 from amendflow.model.model import Outputs
-from amendflow.serving.frames import Coverage, NodeRows, read_edge_table, read_nodes, together
-from amendflow.serving.predictor import Predictor
+from amendflow.serving.batches import Batches, Coverage
+from amendflow.serving.frames import NodeRows, read_edge_table, read_nodes, together
 from amendflow.tables.cells import as_text
 from amendflow.tables.files import header_with, read_whole
 from amendflow.tables.format import FileFormat
@@ -26,8 +27,6 @@ from amendflow.tables.sheet import Sheet, texts
 from amendflow.targets.base import Target
 from amendflow.targets.decision import Answers
 
-FEW_NODES = 200
-"""On fewer, a score can be off by several points."""
 _SHOWN = 5
 
 
@@ -137,22 +136,22 @@ def evaluate_later(
     y, unknown = _labels(bundle.target, cells, unlabelled_rows(sheet, cells, options.unlabelled))
     rows = read_nodes(bundle, sheet, options.now)
     given = together(bundle, rows, read_edge_table(bundle, edges, rows.ids, options))
-    _, placed, outputs = Predictor(bundle).outputs(given, options.now)
+    _, placed, outputs = Batches(bundle).outputs(given, options.now)
 
     known, trained = placed.batch.nodes < bundle.store.size, np.zeros(len(sheet), bool)
     # Validation labels chose the epoch and set the calibration.
     trained[known] = np.isin(bundle.roles[placed.batch.nodes[known]], (Role.TRAIN, Role.VALID))
     labelled, unknown = bundle.target.labelled(y), unknown & ~trained
     scored = np.flatnonzero(labelled & ~trained)
-    parts = (trained, ~trained & ~labelled & ~unknown, unknown)
-    counts = Counts(len(sheet), *(int(part.sum()) for part in parts), len(scored))  # type: ignore[call-arg]
+    unlabelled = ~(trained | labelled | unknown)
+    counts = Counts(len(sheet), int(trained.sum()), int(unlabelled.sum()), int(unknown.sum()), len(scored))
     strange = tuple(text[:80] for text in texts(cells[unknown]).value_counts().index[:_SHOWN])
     if not len(scored):
         raise _nothing_to_score(sheet, counts, strange)
 
     outputs = Outputs(*(part[scored] for part in vars(outputs).values()))
     target, y, answers = bundle.target, y[scored], bundle.answers(outputs)
-    drift = _column_drift(bundle, sheet, rows, evenly(scored))
+    drift = _column_drift(bundle, sheet, rows, some_of(scored))
     drift += batch_drift(bundle, placed.batch, scored) + label_drift(bundle, y)
     if strange:
         sentence = f"{counts.unknown_label:,} nodes have a label that is new, such as {strange[0]!r}"

@@ -77,7 +77,8 @@ def _record(job: EvaluationJob, version: ModelVersion, found: Evaluation) -> str
 def _tell(done: Evaluated) -> None:
     found, log = done.found, get_run_logger()
     scores = ", ".join(
-        f"{METRICS[metric]} {score:.4f}" + (f" (shipped with {found.shipped[metric]:.4f})" if metric in found.shipped else "")
+        f"{METRICS[metric]} {score:.4f}"
+        + (f" (shipped with {found.shipped[metric]:.4f})" if metric in found.shipped else "")
         for metric, score in found.scores.items()
     )
     log.info("%s on %s later nodes: %s", done.model, f"{found.counts.scored:,}", scores)

@@ -19,6 +19,9 @@ from amendflow_flows.tracking.store import RUN_ID, Store, unless_absent
 
 __all__ = ["champion", "find_version", "load_bundle", "log_model", "promote", "register", "roll_back"]
 
+_SCORED = "scored"
+"""The artifact that holds a run's model from before its refit."""
+
 
 def register(store: Store, name: str, run: Run, scores: Mapping[str, float]) -> ModelVersion:
     """Make the run's student a version of the model `name`, with its `scores` as tags and in its description."""
@@ -65,7 +68,8 @@ def find_version(store: Store, model: str) -> ModelVersion:
 def load_bundle(store: Store, version: ModelVersion, *, as_scored: bool = False) -> Bundle:
     """The version's model; `as_scored` asks for the one from before a refit, which left labels unseen."""
     run = store.client.get_run(str(version.run_id))
-    path = "scored" if as_scored and run.data.params.get("refit") == "True" else f"student/{BUNDLE}"
+    refitted = as_scored and _SCORED in {found.path for found in store.client.list_artifacts(run.info.run_id)}
+    path = _SCORED if refitted else f"student/{BUNDLE}"
     with tempfile.TemporaryDirectory() as folder:
         bundle = Bundle.load(Path(store.client.download_artifacts(run.info.run_id, path, folder)))
     origin = {"registered": f"{version.name}, version {version.version}", "run": run.info.run_id}
