@@ -154,4 +154,4 @@ def test_the_model_is_kept_when_the_tracking_server_goes_away(amend):
         assert run.wait(120) == 1
     (kept,) = (amend.home / "kept").iterdir()
     assert str(kept) in run.said()
-    assert amendflow.Predictor.load(kept).bundle.card["test"] == amendflow.distill("demo:400").scores
+    assert amendflow.Predictor.load(kept).bundle.card.test == amendflow.distill("demo:400").scores

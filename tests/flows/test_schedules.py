@@ -26,7 +26,7 @@ def test_a_schedule_survives_restarts_ticks_and_guards_the_champion(tmp_path):
         path = f"deployments/{deployment['id']}"
         seen = set()
 
-        def next_ending():
+        def next_ending(deployment=deployment):
             states = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}
             which = {"flow_runs": {"state": states, "deployment_id": {"any_": [deployment["id"]]}}}
             ended = wait_for(
@@ -46,6 +46,10 @@ def test_a_schedule_survives_restarts_ticks_and_guards_the_champion(tmp_path):
         assert champion() == first.info.run_id
         trained = check_links(amend.mlflow(), first.info.run_id, mlflow, prefect)
         assert call_prefect(prefect, "artifacts/count", {"artifacts": {"flow_run_id": {"any_": [ticked["id"]]}}}) == 1
+
+        (amend.folder / "later.csv").touch()
+        amend("schedule", "evaluate", "models:/churn@champion", "--nodes", "later.csv", "--cron", "0 4 1 1 *")
+        (evaluation,) = [one for one in call_prefect(prefect, "deployments/filter") if one["name"] == "churn-evaluate"]
 
         nodes.rename(columns={"spend": "cost"}).to_csv(amend.folder / "nodes.csv", index=False)
         call_prefect(prefect, f"{path}/create_flow_run")
@@ -67,24 +71,31 @@ def test_a_schedule_survives_restarts_ticks_and_guards_the_champion(tmp_path):
         assert sum("There is no file" in message for message in told) == 1
         assert champion() == first.info.run_id
 
-        nodes.assign(spend=nodes.spend * 1.001).to_csv(amend.folder / "nodes.csv", index=False)
+        nodes.assign(spend=nodes.spend * 2).to_csv(amend.folder / "nodes.csv", index=False)
         (run,) = amend.json("run", *files, "--promote")["runs"]
         assert not amend.processes(), "the command did not use the running server"
         metrics = amend.mlflow().get_run(run["run_id"]).data.metrics
         assert metrics["promotion/nodes"] > 30 and "drift/features" in metrics
         assert champion() == run["run_id"]
 
+        # The alias is looked up when the schedule ticks.
+        nodes[nodes.label.isna()].assign(label="stays").to_csv(amend.folder / "later.csv", index=False)
+        call_prefect(prefect, f"deployments/{evaluation['id']}/create_flow_run")
+        assert next_ending(evaluation)["state_type"] == "COMPLETED"
+        assert [run.data.tags["model.run_id"] for run in amend.runs("evaluation")] == [champion()]
+
         # With the lock taken, the rerun cannot finish before `amend up` is killed.
         with Workspace(amend.home).lock("champion"):
             call_prefect(prefect, f"{path}/create_flow_run")
-            wait_for(lambda: len(amend.runs()) == 4)
+            wait_for(lambda: len(amend.runs()) == 5)
             os.killpg(up.pid, signal.SIGKILL)
             wait_for(lambda: not elsewhere.processes(), 30)
     with closing(sqlite3.connect(amend.home / "prefect/prefect.db")) as database:
         states = {state for (state,) in database.execute("SELECT state_type FROM flow_run")}
     assert states - {"SCHEDULED"} == {"COMPLETED", "FAILED", "CRASHED"}
 
-    (listed,) = amend.json("schedule", "list")["schedules"]
+    listed, evaluating = amend.json("schedule", "list")["schedules"]
+    assert evaluating["command"] == ["evaluate", "models:/churn@champion", "--nodes", str(amend.folder / "later.csv")]
     assert "0 3 1 1 * (Asia/Tokyo)" in listed["when"] and len(listed["when"]) == 2 and added["active"]
 
 
