@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import exprel, logsumexp
 
 from amendflow.arrays import Array, Floats, Label
 from amendflow.errors import InputError, option, unknown
@@ -72,12 +71,12 @@ class _OfClasses(Explained):
         return "log-odds of the predicted class" if chosen is None else super().name(chosen)
 
     def scores(self, logits: Floats, chosen: Array, decision: Decision) -> Floats:
-        return np.asarray(-logsumexp(self._margins(logits, chosen, decision), axis=1))
+        return np.asarray(-_log_sum_exp(self._margins(logits, chosen, decision))[:, 0])
 
     def slopes(self, logits: Floats, start: Floats, chosen: Array, decision: Decision) -> Floats:
         """The log of a sum changes by Σ L(term) / L(sum) · Δ log term, where L is the logarithmic mean."""
         now, then = (self._margins(each, chosen, decision) for each in (logits, start))
-        sums = (logsumexp(each, axis=1, keepdims=True) for each in (now, then))
+        sums = _log_sum_exp(now), _log_sum_exp(then)
         shares = np.exp(_log_of_logarithmic_mean(now, then) - _log_of_logarithmic_mean(*sums))
         out, marks = np.empty(logits.shape), self._marks(chosen)
         out[marks], out[~marks] = shares.sum(axis=1), -shares.ravel()
@@ -88,9 +87,15 @@ class _OfClasses(Explained):
         return np.asarray((logits[~marks].reshape(len(logits), -1) - logits[marks][:, None]) / decision.temperature)
 
 
+def _log_sum_exp(rows: Floats) -> Floats:
+    top = rows.max(axis=1, keepdims=True)
+    return np.asarray(top + np.log(np.exp(rows - top).sum(axis=1, keepdims=True)))
+
+
 def _log_of_logarithmic_mean(a: Floats, b: Floats) -> Floats:
     """log((exp(a) − exp(b)) / (a − b)), without overflow."""
-    return np.asarray(np.maximum(a, b) + np.log(exprel(-np.abs(a - b))))
+    gap = np.maximum(np.abs(a - b), np.finfo(float).tiny)
+    return np.asarray(np.maximum(a, b) + np.log(-np.expm1(-gap) / gap))
 
 
 class _OfNumbers(Explained):
