@@ -3,13 +3,14 @@
 import sys
 
 import amendflow_flows  # noqa: F401 - turns telemetry off
-from benchmarks import commands, scale, serving, training
+from benchmarks import commands, growing, scale, serving, training, trees
 
 PARTS = {
     part.__name__: part
     for part in (
         training.pipeline,
         serving.one_prediction,
+        trees.against_trees,
         serving.many_rows,
         serving.http,
         serving.swap,
@@ -19,6 +20,7 @@ PARTS = {
         commands.workers,
         scale.physics,
         scale.growth,
+        growing.in_time,
         scale.products,
     )
 }

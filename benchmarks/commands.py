@@ -37,6 +37,9 @@ def start_up() -> Iterator[Row]:
         )
 
     yield compared("`amend --help`", [use(AMEND, "--help").seconds for _ in range(9)], "typer, rich.console")
+    with scratch() as folder:
+        again = [use(AMEND, "run", "--dataset", "cora", folder=folder).seconds for _ in range(6)][1:]
+    yield compared("A second `amend run --dataset cora`", again, "torch, mlflow, prefect.flows")
     with scratch() as folder, running(AMEND, "up", folder=folder, until="Ctrl-C"):
         time.sleep(5)
         waits = []

@@ -11,16 +11,14 @@ from amendflow.graph.graph import Role
 from amendflow.model.fact_store import FactStore
 from amendflow.model.facts import Ramps, Recipe
 from amendflow.model.store import Batch, Withheld
+from amendflow.preparation.cohorts import cohorts, date_slots
 from amendflow.preparation.prepared import Prepared
 
 # A model that always had its neighbours' labels leans on them, and fails on newcomers. So beside its row as it is,
 # each node gets further rows with these probabilities.
 NO_LABELS = 0.25
-FEW_LABELS = 0.25
 NO_EDGES = 0.06
 NO_EDGE_COLUMNS = 0.06
-FEW = 0.3
-"""The share of the labels that is left where there are few."""
 STALENESS = 0.35
 """In time, a row lacks the labels of up to this share of the training period, as a model's rows do while it ages."""
 _KNOTS = ndtr(np.linspace(-2.6, 2.6, 9))
@@ -65,24 +63,30 @@ def draw_examples(data: Prepared, recipe: Recipe, nodes: Nodes, rng: np.random.G
 
     conditions = [
         (nodes, np.inf, Withheld.NOTHING),
-        (some(FEW_LABELS * bool(graph.clock)), np.inf, Withheld.NOTHING),
         (some(NO_LABELS), -np.inf, Withheld.NOTHING),
         (some(NO_EDGES), np.inf, Withheld.EDGES),
         (some(NO_EDGE_COLUMNS * bool(graph.edge_layout.columns)), np.inf, Withheld.EDGE_COLUMNS),
     ]
     counts = [len(part) for part, _, _ in conditions]
-    rows = np.concatenate([part for part, _, _ in conditions])
+    rows = [np.concatenate([part for part, _, _ in conditions])]
     cutoffs, withheld = (np.repeat([condition[place] for condition in conditions], counts) for place in (1, 2))
     if graph.clock and graph.times is not None:
         times = np.sort(graph.times[data.train])
-        places = np.searchsorted(times, graph.times[rows]) - rng.random(len(rows)) * STALENESS * len(times)
+        places = np.searchsorted(times, graph.times[rows[0]]) - rng.random(len(cutoffs)) * STALENESS * len(times)
         cutoffs = np.minimum(cutoffs, np.where(places > 0, times[places.clip(0, len(times) - 1).astype(int)], -np.inf))
-    batch = Batch(rows, data.x[rows], label_cutoffs=cutoffs, withheld=withheld)
-    facts = fact_store(data, recipe, Role.TRAIN, known).neighborhoods(batch).values
-    if not graph.clock and len(more := some(FEW_LABELS)):
-        scarce = fact_store(data, recipe, Role.TRAIN, known & (rng.random(graph.size) < FEW))
-        rows, facts = np.append(rows, more), np.vstack([facts, scarce.neighborhoods(data.batch(more)).values])
-    return Examples(rows, facts, len(nodes))
+    batch = Batch(rows[0], data.x[rows[0]], label_cutoffs=cutoffs, withheld=withheld)
+    parts = [fact_store(data, recipe, Role.TRAIN, known).neighborhoods(batch).values]
+    for new in () if graph.clock else cohorts(data, rng):
+        rows.append(nodes[new[nodes]])
+        parts.append(fact_store(data, recipe, Role.TRAIN, known & ~new).neighborhoods(data.batch(rows[-1])).values)
+    facts = np.vstack(parts)
+    if not graph.clock:
+        # A date helps to recognise the training period's events, and a newcomer's lies after all of them.
+        dated = date_slots(data) @ (recipe.projection != 0)
+        for place, fact in enumerate(recipe.facts):
+            if fact.signal in ("own", "column", "far_column") and dated[fact.which]:
+                rng.shuffle(facts[len(nodes) :, place])
+    return Examples(np.concatenate(rows), facts, len(nodes))
 
 
 @dataclass(frozen=True, eq=False)

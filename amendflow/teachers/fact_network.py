@@ -19,7 +19,7 @@ from amendflow.teachers.first_layers import column_layer, columns_beside_facts, 
 
 MEMBERS = 3
 """That many networks lie side by side in one, each with a loss of its own, so that their mean is an ensemble's."""
-EPOCHS = 16
+EPOCHS, LAYERS = 16, 2
 
 
 class FactNetwork(nn.Module):
@@ -31,7 +31,7 @@ class FactNetwork(nn.Module):
         self._rows, width = columns_beside_facts(data, pick_device(settings.device)), settings.teacher_hidden
         self.columns = column_layer(data, self._rows, MEMBERS * width)
         self.facts = ramp_layer(encoding, inputs, MEMBERS * width)
-        widths = [width] * ((settings.teacher_layers or 1) - 1) + [data.target.width]
+        widths = [width] * ((settings.teacher_layers or LAYERS) - 1) + [data.target.width]
         self.weights = nn.ParameterList(torch.randn(MEMBERS, width, out) * (3 * width) ** -0.5 for out in widths)
         self.biases = nn.ParameterList(torch.zeros(MEMBERS, 1, out) for out in widths)
         self.biases[-1].data += torch.from_numpy(data.target.usual_logits())
