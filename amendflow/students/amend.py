@@ -26,8 +26,10 @@ BELIEF_GAIN = 3.0
 EMBEDDING_LENGTH = 4.0
 ALONE_WEIGHT = 3.0
 SHRINKAGE = 1.0
-LABEL_WEIGHT = 0.3
-"""Of L_task beside a blend of teachers, which has drawn from the labels all but their noise."""
+LABEL_WEIGHT = 0.1
+"""Of L_task beside a teacher on facts, which has drawn from the labels all but their noise."""
+SOFTENING = 2.0
+"""Of τ with such a teacher: rare labels are ranked by differences among small probabilities, which KL overlooks."""
 
 
 class Amend(Method):
@@ -37,7 +39,8 @@ class Amend(Method):
         super().__init__(*given)
         self.needs_edges = self.config.beta > 0 and self.config.alignment == "acka"
         lessons = self.teacher_outputs.lessons
-        self._label_weight = LABEL_WEIGHT if lessons and lessons.real < len(lessons.nodes) else 1.0
+        made_up = lessons is not None and lessons.real < len(lessons.nodes)
+        self._label_weight, self._softening = (LABEL_WEIGHT, SOFTENING) if made_up else (1.0, 1.0)
 
     @property
     def belief_gain(self) -> float:
@@ -117,4 +120,5 @@ class Amend(Method):
         return agreement**2 * min(2000 / len(self.data.train), 1) / BELIEF_GAIN
 
     def _mimic(self, teacher: Tensor, student: Tensor) -> Tensor:
-        return self.loss.mimic(teacher, student, self.config.tau, self.config.standardize)
+        loss = self.loss.mimic(teacher, student, self._softening * self.config.tau, self.config.standardize)
+        return loss if self._softening == 1 else self._softening**2 * loss
