@@ -71,9 +71,13 @@ def test_an_exported_folder_serves_in_an_environment_with_only_the_small_package
     here = {"/model": image, "0.0.0.0": "127.0.0.1", "8000": 0}
     command = [here.get(word, word) for word in json.loads(dockerfile.rpartition("CMD")[2])[1:]]
     row = json.loads(tables[0].iloc[0].to_json())
-    with shell.background(*command, program=amend) as server:
-        reply = httpx.post(f"{server.address()}/predict", json={"features": row}, trust_env=False, timeout=60)
-        assert reply.json()["confidence"] == pytest.approx(predictor.predict_one(row).confidence)
+    with (
+        shell.background(*command, "--journal", "journal", program=amend) as server,
+        httpx.Client(base_url=server.address(), trust_env=False, timeout=60) as client,
+    ):
+        answer = client.post("/predict", json={"features": row, "explain": 1}).json()
+        assert answer["confidence"] == pytest.approx(predictor.predict_one(row).confidence) and answer["explanation"]
+        assert client.post("/nodes", json={"nodes": [{"id": "n1", "features": row}]}).json()["nodes"] == 1
 
     tables[0].to_csv(tmp_path / "nodes.csv", index=False)
     predict = ["predict", "model", "--nodes", "nodes.csv", "--output", "out.xlsx"]
@@ -84,6 +88,9 @@ def test_an_exported_folder_serves_in_an_environment_with_only_the_small_package
     assert "needs the full package" in shell("-c", code, program=python).stdout
     link_installed(wheel.TABLE_DEPENDENCIES, site)
     assert "Wrote 600 predictions" in shell(*predict, program=amend).stdout
+    (tmp_path / "edges.csv").write_text("source,target\nu1,u598\nu1,later\n")
+    said = shell("update", "model", "--edges", "edges.csv", "--output", "model", program=amend).stdout
+    assert "New edges: 1." in said and "does not know: 1." in said
 
 
 def test_the_small_package_asks_for_the_same_releases_as_the_whole():

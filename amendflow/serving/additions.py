@@ -53,7 +53,9 @@ class Additions:
             for entry in self._journal.after(self.applied):
                 try:
                     self._predictor.add_given(self._replayed(entry))
-                except InputError as error:
+                except MemoryError:
+                    raise
+                except Exception as error:  # Whatever is wrong with one entry must not stop every later request.
                     self._refuse(entry.number, str(error))
                 self.applied = entry.number
 

@@ -1,7 +1,7 @@
 """What a model takes, as plain values: a description, and requests that it answers."""
 
 import math
-from datetime import datetime, timedelta
+from datetime import date, timedelta
 from typing import Any
 
 from amendflow.serving.predictor import Predictor
@@ -9,6 +9,7 @@ from amendflow.tables.columns import Column
 
 _EXAMPLE_NEIGHBORS = 2
 _EXAMPLE_ID = "new-node"
+_EPOCH = date(1970, 1, 1)
 
 
 def describe(predictor: Predictor) -> dict[str, Any]:
@@ -43,8 +44,8 @@ def example_node(predictor: Predictor) -> dict[str, Any]:
 
 
 def _after(moment: float, column: Column) -> str | int | None:
-    """A cell of `column` that is later than `moment`."""
+    """A cell of `column` that is later than `moment`, or else the last date that there is."""
     if not math.isfinite(moment):
         return None
     later = math.floor(moment) + 1
-    return (datetime(1970, 1, 1) + timedelta(later)).date().isoformat() if column.kind == "date" else later
+    return str(_EPOCH + timedelta(min(later, (date.max - _EPOCH).days))) if column.kind == "date" else later

@@ -136,7 +136,7 @@ def create_app(live: LiveModel, token: bytes | None = None) -> FastAPI:
     def metrics() -> Response:
         """Prometheus text, summed over the workers."""
         version = live.level()
-        text = exposition(live.scratch, version.name, version.additions and version.additions.status())
+        text = exposition(live.scratch, version.name, version.additions.status() if version.additions else None)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.exception_handler(Exception)

@@ -48,7 +48,7 @@ def serve_model(
     With a `journal`, nodes may be added by those who have the `token`.
     """
     with tempfile.TemporaryDirectory(prefix="amend-serve-", ignore_cleanup_errors=True) as scratch:
-        live = LiveModel(Publisher(source, Path(scratch)), say, journal and Journal(journal))
+        live = LiveModel(Publisher(source, Path(scratch)), say, Journal(journal) if journal else None)
         if live.current.additions:
             live.current.additions.check()
         with live.following(_SOURCE_SECONDS):
@@ -80,7 +80,7 @@ def _listening(host: str, port: int, announce: Callable[[str], None]) -> Iterato
 
 
 def _worker_app(scratch: Path, journal: Path | None, token: bytes | None) -> FastAPI:
-    live = LiveModel(Subscriber(scratch), logging.getLogger(__name__).info, journal and Journal(journal))
+    live = LiveModel(Subscriber(scratch), logging.getLogger(__name__).info, Journal(journal) if journal else None)
     parent = multiprocessing.parent_process()
     assert parent
 

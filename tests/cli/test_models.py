@@ -16,6 +16,7 @@ import amendflow
 from amendflow_flows.runtime.service import free_port
 from tests.helpers import ROOT, Shell, answers, wait_for
 from tests.scrape import scrape
+from tests.served import assert_same, case
 
 FILES = ["--nodes", "nodes.csv", "--edges", "edges.csv"]
 
@@ -104,6 +105,22 @@ def test_outputs_spare_the_users_files_and_a_pipe_gets_only_the_table(trained, c
     lines = amend("predict", "saved", "--nodes", "nodes.csv", "--output", "/dev/stdout").stdout.splitlines()
     assert len(lines) == before.count(b"\n")
     assert "\\u03b2" in amend("run", "--help", PYTHONIOENCODING="ascii").stdout
+
+
+def test_predict_and_update_say_what_they_used(tmp_path):
+    amend, (predictor, nodes, edges) = Shell(tmp_path), case("fraud")
+    predictor.save(tmp_path / "model")
+    edges = pd.concat([edges, edges.head(2).assign(target=["nobody", "no one"])])
+    for name, table in (("nodes", nodes), ("edges", edges)):
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    printed = amend.json("predict", "model", *FILES, "--now", "--explain", 2, "--output", "out.csv")
+    alone = (~nodes.id.isin([*edges.source[:-2], *edges.target])).sum()
+    assert (printed["rows"], printed["edges_passed_over"], printed["nodes_without_edges"]) == (len(nodes), 2, alone)
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert_same(written, predictor.predict(nodes, edges, now=True))
+    assert list(written)[-2:] == ["reason_1", "reason_2"]
+    printed = amend.json("update", "model", *FILES, "--output", "newer")
+    assert [printed[key] for key in ("nodes", "labels", "edges", "waiting")] == [40, 40, len(edges) - 2, 2]
 
 
 def test_workers_follow_the_champion_without_dropping_a_request(trained, tables):

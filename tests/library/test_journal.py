@@ -142,6 +142,21 @@ def test_a_new_model_keeps_its_newer_data_and_takes_the_rest(name, tmp_path):
         assert [label(client, one) for one in ("n1", "n3")] == ["upgrades", "leaves"]
 
 
+def test_a_model_that_was_trained_on_the_additions_answers_as_it_does_alone(tmp_path):
+    tables, settings = CASES["fraud"]
+    nodes, edges = tables()
+    nodes.loc[nodes.index[-LATER::2], "label"] = "fraud"  # Found out after they were posted.
+    retrained = amendflow.distill(nodes.assign(age=nodes.age + 1), edges, **BRIEF, **settings).predictor
+    case("fraud").predictor.save(folder := tmp_path / "model")
+    with serving(folder, tmp_path / "journal") as client:
+        add(client, *(request := case("fraud").request(labels=True))["nodes"], edges=request["edges"])
+        retrained.save(folder)
+        client.live.refresh()
+        served = client.live.current.predictor.bundle
+        assert client.get("/model").json()["journal"] == {"entries": 1, "refused": 0, "problems": {}}
+        assert served.files() == retrained.bundle.files()
+
+
 def test_an_entry_that_a_new_model_cannot_take_is_reported_and_kept(client):
     add(client, node("n1", label="upgrades"))
     add(client, node("n2", label="stays"))
