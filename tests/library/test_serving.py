@@ -142,8 +142,8 @@ def test_saving_never_overwrites_other_files(predictor, tmp_path):
 
 
 @pytest.mark.parametrize("saved_again", [False, True])
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_bundle_of_each_format_predicts_as_it_did(version, saved_again, tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_bundle_without_edges_predicts_as_it_did(version, saved_again, tmp_path):
     stored = json.loads((ROOT / f"tests/fixtures/bundle-{version}.json").read_text())
     predictor = Predictor.load(ROOT / f"tests/fixtures/bundle-{version}")
     if saved_again:
@@ -156,6 +156,26 @@ def test_a_bundle_of_each_format_predicts_as_it_did(version, saved_again, tmp_pa
         assert frame.iloc[0, 3:].tolist() == pytest.approx(list(case["probabilities"].values()), abs=1e-5)
         found = predictor.predict_one(case["features"], case["neighbors"], node_id=case["id"])
         assert found.probabilities == pytest.approx(case["probabilities"], abs=1e-5)
+    with pytest.raises(InputError, match="Retrain it"):
+        predictor.add([{"id": "new", "features": stored[0]["features"]}])
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("store", ["facts", "opinions"])
+@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+def test_a_bundle_with_edges_predicts_as_it_did(version, store, saved_again, tmp_path):
+    """On facts: numbers in time, on typed, weighted, directed edges, of which one waits. On opinions: label sets."""
+    folder = ROOT / f"tests/fixtures/bundle-{version}-{store}"
+    predictor = Predictor.load(folder)
+    if saved_again:
+        predictor.save(tmp_path)
+        predictor = Predictor.load(tmp_path)
+    for case in json.loads(folder.with_suffix(".json").read_text()):
+        node, edges = {"id": case["id"], "features": case["features"]}, case["edges"]
+        one = predictor.predict_one(case["features"], node_id=case["id"], edges=edges)
+        for found in (one, *predictor.predict_many([node], edges)):
+            for key, value in case["answer"].items():
+                assert found.as_dict()[key] == pytest.approx(value, rel=1e-4, abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
