@@ -117,11 +117,14 @@ class OpinionStore(NodeStore):
     def neighborhoods(self, batch: Batch, opinion: Callable[[Matrix], Floats]) -> Neighborhoods:
         size, given = max(batch.size, self.size), self.new_edges(batch)
         halves = self.halves_of(batch, self.both_halves(given, size))
+        filled = self.filled_in(batch, lambda nodes: self.arrays["weights"][nodes] == 0)
         if halves.time is not None and self.clock:
             # A row sums up what its node saw, so a later node's row would tell of the future.
             # It may hold its node's label too, and then counts only from when a label would.
             times, horizons = self.times_of(batch)
             theirs, horizons = self.with_new("times", self.new_times(batch), halves.other), horizons[halves.owner]
+            if filled:
+                filled.write(filled.times, theirs, halves.other)
             earlier = theirs <= times[halves.owner]
             if self.reads_labels:
                 earlier &= label_time(self.clock, theirs) <= horizons
@@ -131,6 +134,9 @@ class OpinionStore(NodeStore):
         table = NodeTable(
             self.with_new("rows", rows, near), self.with_new("weights", weights, near), self.shrinkage, self.count_scale
         )
+        if filled:
+            for new, out in zip(self.newcomers(filled.x, opinion), (table.rows, table.weights), strict=True):
+                filled.write(new, out, near)
         counted = table.weights[places] > 0
         shape = len(batch.nodes), len(near)
         adj = sp.csr_array((np.ones(counted.sum(), bool), (halves.owner[counted], places[counted])), shape)

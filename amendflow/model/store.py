@@ -41,7 +41,8 @@ class Batch:
     edges: Edges | None = None
     """Further edges among the store's nodes and these."""
     size: int = 0
-    """How many rows there are with the new ones. A new row that is not among `nodes` is a node without columns."""
+    """How many rows there are with the new ones. A new row that is not among `nodes` is a node without columns.
+    It is 0 where the nodes bring nothing that the store lacks, as in training."""
     now: bool = False
     """Whether every node sees all that is given, and not just what existed at its time."""
     label_cutoffs: Floats | None = None
@@ -61,6 +62,22 @@ class Neighborhoods:
     """`NodeStore.context` makes the network's input of these."""
     known: Array
     """How many neighbours of each node count."""
+
+
+@dataclass(frozen=True, eq=False)
+class FilledIn:
+    """Stored nodes that only edges had named, and that a batch brings with their columns and times."""
+
+    nodes: Nodes
+    """In order."""
+    x: Matrix
+    times: Floats
+
+    def write(self, values: Array, out: Array, nodes: Nodes) -> Array:
+        """`out`, which has a row for each of `nodes`, with `values` in the rows of those that are here."""
+        found = np.isin(nodes, self.nodes)
+        out[found] = values[np.searchsorted(self.nodes, nodes[found])]
+        return out
 
 
 @dataclass(eq=False)
@@ -133,6 +150,16 @@ class NodeStore(ABC):
             new = batch.nodes >= self.size
             times[batch.nodes[new] - self.size] = np.fmax(batch.times[new], -np.inf)
         return times
+
+    def filled_in(self, batch: Batch, is_bare: Callable[[Nodes], Array]) -> FilledIn | None:
+        """Those of the batch's nodes, if any, that the store has without columns."""
+        if not (self.layout.add_missing_nodes and batch.size):
+            return None
+        stored = np.flatnonzero(batch.nodes < self.size)
+        stored = stored[is_bare(batch.nodes[stored])]
+        nodes, firsts = np.unique(batch.nodes[stored], return_index=True)
+        times = np.full(len(nodes), -np.inf) if batch.times is None else np.fmax(batch.times[stored[firsts]], -np.inf)
+        return FilledIn(nodes, batch.x[stored[firsts]], times) if len(nodes) else None
 
     def with_new(self, name: str, new: Array, nodes: Nodes) -> Array:
         """The rows of `nodes` in one of `arrays`, which `new` continues."""

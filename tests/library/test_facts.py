@@ -150,6 +150,12 @@ def test_given_nodes_and_edges_join_the_known_ones(world, now):
     world.check_frames(world.predictor(), world.nodes[::-1], world.given, oracle, now)
 
 
+def test_edges_may_be_added_ahead_of_the_nodes_that_are_predicted(world):
+    predictor = world.predictor()
+    predictor.add(edges=world.given[::2])
+    world.check_frames(predictor, world.nodes, world.given[1::2], world.oracle(world.nodes, world.rows, world.known))
+
+
 def test_a_new_node_by_itself_has_the_same_facts(world):
     world.check_one_by_one(world.predictor(), world.known, world.stored)
 
@@ -202,7 +208,7 @@ def test_training_rows_do_without_what_is_withheld(world):
 
 
 def test_batches_are_cut_without_a_trace(world, monkeypatch):
-    monkeypatch.setattr("amendflow.model.fact_store._EDGES_AT_ONCE", 7)
+    monkeypatch.setattr("amendflow.model.facts_of_many.EDGES_AT_ONCE", 7)
     oracle = world.oracle(world.nodes, world.rows, world.known)
     world.check_frames(world.predictor(), world.nodes, world.given, oracle)
 

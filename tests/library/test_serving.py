@@ -73,6 +73,18 @@ def test_the_test_score_is_what_serving_gives(graph):
     assert (served == graph.y)[test].mean() == result.scores["student"]["accuracy"]
 
 
+@pytest.mark.parametrize("options", [{}, {"time_column": "joined"}], ids=["timeless", "in time"])
+def test_on_opinions_a_node_that_edges_named_first_is_like_any_newcomer(tables, options):
+    (nodes, edges), short = tables, {"epochs": 1, "teacher_epochs": 1, "compare_mlp": False, "compare_trees": False}
+    settings = {"neighbors": "opinions", "teacher": "gt", "add_missing_nodes": True, "refit": False} | short | options
+    predictor = amendflow.distill(nodes, edges, **settings).predictor
+    new, links = nodes.drop(columns="label").assign(id="new" + nodes.id), "new" + edges
+    expected = predictor.predict(new, links, probabilities=True)
+    for addition in ({"edges": pd.concat([edges[:1], links])}, {"nodes": new}):
+        predictor.add(**addition)
+        pd.testing.assert_frame_equal(predictor.predict(new, probabilities=True), expected, atol=1e-5)
+
+
 def test_a_known_node_needs_no_edges(predictor, tables):
     nodes, edges = tables
     pd.testing.assert_frame_equal(predictor.predict(nodes), predictor.predict(nodes, edges), atol=1e-5)
@@ -175,7 +187,7 @@ def test_a_bundle_with_edges_predicts_as_it_did(version, store, saved_again, tmp
         one = predictor.predict_one(case["features"], node_id=case["id"], edges=edges)
         for found in (one, *predictor.predict_many([node], edges)):
             for key, value in case["answer"].items():
-                assert found.as_dict()[key] == pytest.approx(value, rel=1e-4, abs=1e-5)
+                assert found.as_dict()[key] == (value if isinstance(value, str) else pytest.approx(value, rel=1e-4))
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
