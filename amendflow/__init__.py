@@ -10,6 +10,7 @@ from amendflow.version import __version__
 if TYPE_CHECKING:
     from amendflow.api import distill
     from amendflow.config import Config
+    from amendflow.reasons.explanation import Explanation
     from amendflow.result import Result
     from amendflow.saved_teacher import load_teacher
     from amendflow.serving.predictor import Predictor
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AmendError",
     "Config",
+    "Explanation",
     "InputError",
     "Prediction",
     "Predictor",
@@ -32,6 +34,7 @@ _HOMES = {
     "distill": "api",
     "load_teacher": "saved_teacher",
     "Config": "config",
+    "Explanation": "reasons.explanation",
     "Prediction": "targets.decision",
     "Predictor": "serving.predictor",
     "Result": "result",
@@ -41,6 +44,6 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'amendflow' has no attribute {name!r}")
-    if not _HOMES[name].startswith(("serving.", "targets.")):
+    if not _HOMES[name].startswith(("reasons.", "serving.", "targets.")):
         require_whole_product(f"amendflow.{name}")
     return getattr(import_module(f"amendflow.{_HOMES[name]}"), name)

@@ -50,7 +50,7 @@ class FactReasons(ContextReasons):
         # Without edges in a group, all that is missing about them has one cause. Group 0 is all edges.
         for place, group in enumerate(self._groups):
             empty = np.flatnonzero(block.count(self._recipe.members(group, block.halves)) == 0)
-            inside = np.ix_(empty, [at for at, topic in enumerate(self._topics) if group in (0, topic.group)])
+            inside = np.ix_(empty, np.flatnonzero([group in (0, topic.group) for topic in self._topics]))
             total, topics[inside] = topics[inside].sum(axis=1), 0
             topics[empty, place] = total
 
@@ -101,4 +101,4 @@ def _of_the_others(statistic: str, values: Floats, pair: Nodes, owner: Nodes) ->
     counts, sums = (np.bincount(owner, each)[owner] - each for each in (counts, sums))
     if statistic == "mean":
         return np.asarray(sums / np.where(counts > 0, counts, np.nan))
-    return counts if statistic == "count" else sums
+    return np.asarray(counts if statistic == "count" else sums, float)

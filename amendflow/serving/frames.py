@@ -40,8 +40,9 @@ class NodeRows:
     """As they were before encoding, if reasons are to quote them."""
 
     def __getitem__(self, rows: Array) -> "NodeRows":
-        parts = (None if part is None else part[rows] for part in (self.times, self.features))
-        return NodeRows(self.ids.take(rows), self.x[rows], *parts)
+        times = None if self.times is None else self.times[rows]
+        features = None if self.features is None else self.features[rows]
+        return NodeRows(self.ids.take(rows), self.x[rows], times, features)
 
     @classmethod
     def joined(cls, parts: Sequence["NodeRows"]) -> "NodeRows":
