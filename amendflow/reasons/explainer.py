@@ -27,6 +27,8 @@ from amendflow.targets.explained import explained
 
 _ROWS, _CELLS = 2_048, 1 << 22
 """A block has at most this many nodes, and this many effects."""
+_ROUNDING = 1e-5
+"""A change of less than this share of the scores is float32's, and not a neighbour's."""
 _DENSE_FROM = 0.02
 """From this share of filled slots, one product of matrices is faster than a product for each slot."""
 
@@ -149,8 +151,9 @@ class Explainer:
             changes[part] = effects.scores[nodes] - self._calibrated(
                 context, self.score.scores, logits, effects.chosen[nodes]
             )
+        felt = np.abs(changes) > _ROUNDING * (np.abs(effects.scores) + np.abs(effects.baselines))[owner]
         order = np.lexsort((-np.abs(changes), owner))
-        order = order[(np.arange(len(order)) - np.searchsorted(owner, owner) < count) & (changes[order] != 0)]
+        order = order[(np.arange(len(order)) - np.searchsorted(owner, owner) < count) & felt[order]]
         found: list[list[Neighbor]] = [[] for _ in range(len(block))]
         for node, row, change in zip(
             *(each[order].tolist() for each in (owner, block.halves.other[halves], changes)), strict=True

@@ -183,6 +183,13 @@ def test_a_neighbors_effect_is_what_removing_it_changes(models, name):
             assert neighbor.effect == near(why.score - without, why)
 
 
+def test_no_neighbor_matters_to_a_network_that_reads_none(models):
+    predictor, rows, _ = models["matrix"]
+    network = replace(predictor.bundle.network, context=0 * predictor.bundle.network.context)
+    deaf = Predictor(replace(predictor.bundle, network=network))
+    assert not any(deaf.explain(row, range(1, 9)).neighbors for row in rows)
+
+
 def test_with_one_hidden_layer_slopes_are_integrated_gradients():
     rng = np.random.default_rng(0)
     hidden, start, weight, outputs = (rng.normal(size=shape) for shape in [(1, 9), (1, 9), (9, 3), (1, 3)])
