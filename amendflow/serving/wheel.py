@@ -1,4 +1,4 @@
-"""The wheel of amendflow-serve: the code of amendflow, with only the dependencies that serving needs.
+"""The wheel of amendflow-serve: the code and the dependencies of amendflow that serving needs.
 
 It is packed from the installed files, because an export has neither a checkout nor a build tool at hand.
 `python -m amendflow.serving.wheel DIR` writes it to a folder.
@@ -34,7 +34,12 @@ DEPENDENCIES = (
 )
 TABLE_DEPENDENCIES = ("duckdb>=2.0", "onnx>=1.18", "openpyxl>=3.1", "pandas>=3.0", "pyarrow>=21")
 _PACKAGES = ("amendflow", "amendflow_cli", "amendflow_flows")
-_SUFFIXES = (".py", ".typed", ".html")
+_SUFFIXES = (".py", ".typed")
+_TRAINING = {
+    *(f"amendflow/{name}" for name in ("data", "evaluation", "nn", "preparation", "report", "students", "teachers")),
+    *(f"amendflow_flows/{name}" for name in ("benchmark", "runtime", "tracking")),
+}
+"""These packages cannot run without the whole product's dependencies, so they are left out."""
 
 
 class Wheel(NamedTuple):
@@ -99,7 +104,7 @@ def _sources() -> dict[str, bytes]:
         path.relative_to(root.parent).as_posix(): path.read_bytes()
         for root in roots
         for path in sorted(root.rglob("*"))
-        if path.suffix in _SUFFIXES
+        if path.suffix in _SUFFIXES and "/".join(path.relative_to(root.parent).parts[:2]) not in _TRAINING
     }
 
 
