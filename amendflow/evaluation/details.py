@@ -12,7 +12,7 @@ from amendflow.targets.decision import Answers, Decision, Flagging
 
 _DEGREE_BINS = {"0": 0, "1": 1, "2": 2, "3–4": 3, "5–9": 5, "10–29": 10, "30–99": 30, "100+": 100}
 _MIN_BIN = 5
-"""A score of fewer nodes says nothing, except about those nodes."""
+"""A score of fewer nodes, or of nodes with one label, says nothing, except about those nodes."""
 
 
 def details(
@@ -49,7 +49,7 @@ def flagging(target: Target, decision: Decision, **nodes: tuple[Array, Answers])
 def _by_degree(target: Target, y: Array, answers: dict[str, Answers], degrees: Array) -> dict[str, Any]:
     places, metric = np.digitize(degrees, list(_DEGREE_BINS.values())) - 1, target.group_metric
     bins = {name: np.flatnonzero(places == place) for place, name in enumerate(_DEGREE_BINS)}
-    bins = {name: rows for name, rows in bins.items() if len(rows) >= _MIN_BIN}
+    bins = {name: rows for name, rows in bins.items() if len(rows) >= _MIN_BIN and (y[rows] != y[rows[0]]).any()}
     scores = {
         name: [target.score(metric, y[rows], given[rows]) for rows in bins.values()] for name, given in answers.items()
     }

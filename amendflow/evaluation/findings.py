@@ -101,15 +101,15 @@ def _refit_note(card: Card) -> str | None:
     # The test nodes of the user's own split stay out, where the release could keep them out.
     whole = card.config["split"].lower() in ("random", "time") or not card.trained
     labels = "all labels" if whole else "all labels but the test nodes'"
-    return f"The shipped model was refitted on {labels}. The scores are those of the model before that."
+    what = "The scores and the threshold" if card.flagging else "The scores"
+    return f"The shipped model was refitted on {labels}. {what} are those of the model before that."
 
 
 def _rivals(card: Card) -> Iterator[Finding]:
     if "trees" in card.test:
         lead = margin(card, "trees")
         if lead.gap < 0:
-            chance = "" if lead.behind else " The gap may be chance."
-            yield False if lead.behind else None, f"Boosted trees win, with {_versus(card, 'trees')}.{chance}"
+            yield False if lead.behind else None, f"Boosted trees win, with {_versus(card, 'trees')}.{_chance(lead)}"
         else:
             words = "beats" if lead.ahead else "cannot be told from"
             yield lead.ahead or None, f"The student {words} boosted trees, which score {_versus(card, 'trees')}."
@@ -118,7 +118,7 @@ def _rivals(card: Card) -> Iterator[Finding]:
         if lead.ahead and against_blind(card)[0]:
             yield True, f"The graph helps: a plain MLP, which ignores it, scores {scores}."
         elif lead.gap < 0:
-            yield False, f"A plain MLP, which ignores the graph, wins with {scores}."
+            yield False, f"A plain MLP, which ignores the graph, wins with {scores}.{_chance(lead)}"
         elif math.isfinite(lead.error):
             yield False, f"The graph has not been shown to help: a plain MLP scores {scores}."
         else:
@@ -139,14 +139,18 @@ def _cold_starts(card: Card) -> Iterator[Finding]:
     for model, (case, advice) in cases.items():
         if model in card.test:
             advice = f" {advice}" if margin(card, model).ahead else ""
-            yield None, f"{case} it scores {_said(card, model)}.{advice}"
+            coverage = card.test[model].get("coverage", 1)
+            narrow = f", and its interval holds only {coverage:.0%}" * (coverage < COVERED[0])
+            yield None, f"{case} it scores {_said(card, model)}{narrow}.{advice}"
 
 
 def about_answers(card: Card, classes: Sequence[Label]) -> Iterator[Finding]:
     """What the student's own answers show, with no other model beside it."""
     student = card.test["student"]
     if (error := student.get("calibration_error")) is not None:
-        yield error < POORLY_CALIBRATED, f"Its confidence is off by {100 * error:.1f} points on average."
+        # Where one class has 97% of the nodes, 3 points are as much as all the others together.
+        limit = min(POORLY_CALIBRATED, (1 - card.blind["constant"]["accuracy"]) / 2)
+        yield error < limit, f"Its confidence is off by {100 * error:.1f} points on average."
     if (coverage := student.get("coverage")) is not None:
         yield COVERED[0] <= coverage <= COVERED[1], f"Its 90% interval holds {coverage:.1%} of the test nodes."
     if note := _threshold_note(card):
@@ -172,6 +176,10 @@ def _circumstances(card: Card) -> Iterator[Finding]:
         yield None, "The release that trained this model kept no margins against other models. Retrain to get them."
     if note := _refit_note(card):
         yield None, note
+
+
+def _chance(lead: Margin) -> str:
+    return "" if lead.behind else " The gap may be chance."
 
 
 def _score(card: Card, model: str) -> float:

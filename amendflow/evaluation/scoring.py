@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from amendflow.arrays import Floats
+from amendflow.arrays import Array, Floats
 from amendflow.config import Config
 from amendflow.data.cautions import own_teacher_caution
 from amendflow.data.raw import ogb_accuracy
@@ -24,6 +24,7 @@ from amendflow.model.model import Model, Outputs
 from amendflow.model.store import Withheld
 from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared
+from amendflow.reasons.overall import SAMPLE, importances
 from amendflow.students.train import TrainedStudent, train_student
 from amendflow.targets.decision import Answers, Decision
 from amendflow.teachers.outputs import TeacherOutputs
@@ -32,6 +33,11 @@ from amendflow.version import __version__
 
 HELD_OUT = (Role.VALID, Role.TEST)
 _MARKED_ROWS = 16
+_IMPORTANCES = 12
+_MIN_GROUP = 100
+"""Fewer validation nodes give no steady temperature or interval."""
+_MANY_ALONE = 0.1
+"""The share of nodes without neighbours from which they, and not callers who send no edges, are the common case."""
 
 ByRole = dict[Role, dict[str, Answers]]
 
@@ -70,7 +76,8 @@ def evaluate(
         flagging=flagging(data.target, decisions[0], validation=(y, valid["student"]), test=(test_y, test["student"])),
         **details(data.target, metric, test_y, test, degrees),
     )
-    return pack(data, trained, *decisions, card)
+    bundle = pack(data, trained, *decisions, card)
+    return replace(bundle, card=bundle.card.model_copy(update={"importances": _importances(bundle, data)}))
 
 
 def rival_answers(data: Prepared, logits: dict[Role, Floats], config: Config) -> dict[Role, Answers]:
@@ -119,11 +126,28 @@ def _student_answers(
             outputs[role][name] = model.outputs(batch)
     served = outputs[Role.VALID]["student"]
     model = replace(model, with_edges=target.calibrate(served.logits, y, config))
-    calibrated = model.answers(served)
-    with_edges, without = (target.thresholded(one, calibrated, y, config) for one in (model.with_edges, without))
+    # Opinions were formed under `without`, so it has to stay.
+    if config.neighbors == "facts":
+        model = _calibrated_by_group(model, served, y, config)
+    calibrated, both = model.answers(served), (model.with_edges, model.without_edges)
+    with_edges, without = (target.thresholded(one, calibrated, y, config) for one in both)
     model = replace(model, with_edges=with_edges, without_edges=without)
     answers = {role: {name: model.answers(found) for name, found in outputs[role].items()} for role in HELD_OUT}
     return (with_edges, without), answers
+
+
+def _calibrated_by_group(model: Model, served: Outputs, y: Array, config: Config) -> Model:
+    """Where many nodes have no neighbours, they calibrate `without_edges`, and only the others `with_edges`.
+
+    Having none says much about a node, so they are unlike nodes whose edges were withheld. Class weights and label
+    thresholds aim at a score over all nodes, and stay shared.
+    """
+    groups = {"with_edges": served.linked, "without_edges": ~served.linked}
+    if min(map(np.count_nonzero, groups.values())) < _MIN_GROUP or groups["without_edges"].mean() < _MANY_ALONE:
+        return model
+    shared = model.with_edges.model_dump(include={"weights", "threshold"})
+    linked, alone = (model.target.calibrate(served.logits[rows], y[rows], config) for rows in groups.values())
+    return replace(model, with_edges=linked.model_copy(update=shared), without_edges=alone.model_copy(update=shared))
 
 
 def _without_edges(data: Prepared, trained: TrainedStudent, role: Role) -> Outputs:
@@ -148,6 +172,14 @@ def _rivals(
         floor = train_student(data, TeacherOutputs.none(), config.for_plain_mlp(), Renamed(observer, "mlp"))
         found["mlp"] = {role: _without_edges(data, floor, role).logits for role in HELD_OUT}
     return found
+
+
+def _importances(bundle: Bundle, data: Prepared) -> dict[str, float]:
+    """Nothing for a bare matrix, whose columns have no names for a reader."""
+    if data.encoder.layout.columns is None:
+        return {}
+    nodes = data.held_out(Role.TEST)
+    return dict(importances(bundle, data.batch(nodes[:: len(nodes) // SAMPLE + 1]))[:_IMPORTANCES])
 
 
 def _scores(data: Prepared, role: Role, answers: dict[str, Answers]) -> Scores:

@@ -12,6 +12,7 @@ from amendflow.files import open_output
 from amendflow.model.bundle import Bundle
 from amendflow.model.card import Card
 from amendflow.observer import SILENT, Observer
+from amendflow.reasons.overall import score_name
 from amendflow.report import figures
 from amendflow.report.completion import completed_card
 from amendflow.report.later_report import Later as Later
@@ -58,7 +59,7 @@ def _page(bundle: Bundle, card: Card) -> str:
         _scores(card),
         _leads(card),
         *closer_look(card, bundle.classes),
-        figures.importances(card, "score") if card.importances else None,
+        figures.importances(card, score_name(bundle)) if card.importances else None,
         figures.by_degree(card) if card.by_degree.get("bins") else None,
         figures.curves(card),
         _costs(bundle),
@@ -66,10 +67,9 @@ def _page(bundle: Bundle, card: Card) -> str:
         Table("Settings", ["setting", "value"], list(card.config.items()), folded=True),
     ]
     sizes = card.graph
-    graph = (
-        f"{sizes.nodes:,} nodes, {sizes.edges:,} edges, {bundle.target.describe()}, {sizes.train:,} training labels."
-    )
-    return render(f"Can I ship {card.name}?", f"{identity(card)} {graph}", [*filter(None, parts)], findings, verdict)
+    graph = f"{sizes.nodes:,} nodes, {sizes.edges:,} edges and {sizes.train:,} training labels"
+    about = f"{identity(card)} It predicts {bundle.target.describe()}, from {graph}."
+    return render(f"Can I ship {card.name}?", about, [*filter(None, parts)], findings, verdict)
 
 
 def _scores(card: Card) -> Table:
