@@ -101,12 +101,11 @@ def importances(card: Card, unit: str) -> Picture:
     axes.barh(range(len(names)), effects, 0.28, color=_STUDENT)
     # Above its bar, a name has the panel's whole width.
     for place, name in enumerate(short_names(names, 46)):
-        axes.text(0, place - 0.2, f" {name}", va="bottom", in_layout=False)
+        axes.text(0, place - 0.2, f"\N{NO-BREAK SPACE}{name}", va="bottom", in_layout=False)
     axes.set(yticks=[], ylim=(len(names) - 0.6, -0.8))
     axes.locator_params(axis="x", nbins=5)
-    note = (
-        f"How far each column or fact moves a test node's {unit}, up or down. It shows what the model uses, not causes."
-    )
+    note = f"How far each column or fact moves the {unit.removeprefix('the ')} for a test node, "
+    note += "up or down. It shows what the model uses, not causes."
     return Picture("What matters overall", [canvas], note)
 
 

@@ -15,7 +15,9 @@ _BY_CLASS = {"average_precision": "average precision", "precision": "precision",
 
 def identity(card: Card) -> str:
     """Which model a page is about: its name and version in the registry, its run, and the dates."""
-    model = f"Model {card.registered}, from run {card.run}." if card.run else f"Model {card.name}, with no run on record."
+    model = (
+        f"Model {card.registered}, from run {card.run}." if card.run else f"Model {card.name}, with no run on record."
+    )
     trained = f"Trained{f' on {card.trained}' if card.trained else ''} by amendflow {card.version}"
     settings = ", ".join(f"{name} {card.config[name]}" for name in ("method", "preset", "seed"))
     return f"{model} {trained} ({settings}); reported on {datetime.now(UTC):%Y-%m-%d}."

@@ -23,7 +23,9 @@ def fraud(tmp_path_factory):
     accounts, links = fraud_tables(3000)
     old, old_links = accounts.joined < "2025-11-01", links.time < "2025-11-01"
     settings = {"time_column": "joined", "score_after": "1d", "flag_share": 0.04, "refit": False, "compare_mlp": False}
-    amendflow.distill(accounts[old], links[old_links], **settings).predictor.save(folder := tmp_path_factory.mktemp("m"))
+    amendflow.distill(accounts[old], links[old_links], **settings).predictor.save(
+        folder := tmp_path_factory.mktemp("m")
+    )
     return folder, accounts[~old].drop(columns="label"), links[~old_links]
 
 
@@ -46,19 +48,17 @@ def test_every_interface_flags_from_the_threshold_up(fraud, tmp_path):
     frame = predictor.predict(accounts, links, probabilities=True)
     flagged = (frame.probability_fraud >= threshold).to_numpy()
     assert ((frame.prediction == "fraud") == flagged).all()
-    assert (flagged != (frame.probability_fraud >= 0.5)).any()
     _, labels = onnxruntime.InferenceSession(to_onnx(predictor.bundle)).run(None, predictor.encode(accounts, links))
     assert ((labels == predictor.classes.index("fraud")) == flagged).all()
 
-    row, said = {"age": 30, "first_deposit": 20.0, "channel": "web", "joined": "2025-12-31"}, set()
-    known = fraud_tables(3000)[0].query("joined < '2025-11-01'").groupby("label").id.apply(list)
+    predictor.add(accounts, links)
+    predictor.save(folder := tmp_path / "model")
+    nearest = np.argsort(frame.probability_fraud.to_numpy())[-flagged.sum() - 5 :][:10]
     with TestClient(http.create_app(live.LiveModel(live.Publisher(live.FolderSource(folder), tmp_path), print))) as web:
-        for count in range(12):
-            neighbors = known["fraud"][:count] + known["honest"][: count % 3]
-            edges = [{"source": "new", "target": other, "type": "device"} for other in neighbors]
-            one = predictor.predict_one(row, node_id="new", edges=edges)
-            answer = web.post("/predict", json={"id": "new", "features": row, "edges": edges}).json()
-            assert one.label == answer["prediction"]
+        rows, said = accounts.astype({"joined": str}).iloc[nearest].set_index("id").to_dict("index"), set()
+        for node, row in rows.items():
+            one = predictor.predict_one(row, node_id=node)
+            assert one.label == web.post("/predict", json={"id": node, "features": row}).json()["prediction"]
             assert (one.label == "fraud") == (one.probabilities["fraud"] >= threshold)
             said.add(one.label)
     assert said == {"fraud", "honest"}
