@@ -21,7 +21,9 @@ _Neighbors = Annotated[
     Field(description="Ids. Each is an edge from this node whose other columns are missing."),
 ]
 _Edges = Annotated[list[Any] | None, Field(description="Rows of the edge table, as objects. They name nodes by id.")]
-_Explain = Annotated[Annotated[StrictInt, Field(ge=0, le=MAX_REASONS)] | None, Field(description="How many reasons to give.")]
+_Explain = Annotated[
+    Annotated[StrictInt, Field(ge=0, le=MAX_REASONS)] | None, Field(description="How many reasons to give.")
+]
 _FEATURES = "Column names with raw values, or a row of the training matrix."
 
 

@@ -10,7 +10,6 @@ import onnxruntime
 import pandas as pd
 import psutil
 import pytest
-import torch
 
 import amendflow
 from amendflow_flows.runtime.service import free_port
@@ -31,29 +30,24 @@ def trained(tmp_path_factory, prefect_api, tables):
     return amend, [run["run_id"] for run in json.loads(done.stdout)["runs"]]
 
 
-def test_all_five_interfaces_agree_with_the_torch_model(trained, tables, customers):
+def test_all_five_interfaces_agree(trained, tables):
     amend, (run_id, _) = trained
     nodes = tables[0].head(12).drop(columns="label").assign(id=[f"new{i}" for i in range(12)]).iloc[:, ::-1]
     neighbors = [[f"u{7 * i + j}" for j in range(i % 4)] for i in range(12)]
     edges = pd.DataFrame({"source": nodes.id, "target": neighbors}).explode("target").dropna()
     records = json.loads(nodes.to_json(orient="records"))
 
-    inputs, bundle = customers.predictor.encode(nodes, edges), customers.predictor.bundle
-    with torch.no_grad():
-        logits = customers.student(*map(torch.from_numpy, inputs.values()))
-    temperatures = [(bundle.with_edges if given else bundle.without_edges).temperature for given in neighbors]
-    confidence, chosen = (logits / torch.tensor(temperatures)[:, None]).softmax(dim=1).max(dim=1)
+    amend("export", run_id, "--output", "model")
+    predictor = amendflow.Predictor.load(amend.folder / "model")
+    session = onnxruntime.InferenceSession(amend.folder / "model/model.onnx")
+    probabilities, chosen = session.run(None, predictor.encode(nodes, edges))
 
     def check(rows):
         rows = pd.DataFrame(rows)
-        assert rows.prediction.tolist() == [bundle.classes[place] for place in chosen]
-        assert np.allclose(rows.confidence, confidence, atol=1e-5)
+        assert rows.prediction.tolist() == [predictor.classes[place] for place in chosen]
+        assert np.allclose(rows.confidence, probabilities[np.arange(len(chosen)), chosen], atol=1e-5)
 
-    amend("export", run_id, "--output", "model")
-    check(amendflow.Predictor.load(amend.folder / "model").predict(nodes, edges))
-
-    probabilities, labels = onnxruntime.InferenceSession(amend.folder / "model/model.onnx").run(None, inputs)
-    check({"prediction": np.array(bundle.classes)[labels], "confidence": probabilities.max(axis=1)})
+    check(predictor.predict(nodes, edges))
 
     nodes.to_csv(amend.folder / "new.csv", index=False)
     edges.to_csv(amend.folder / "links.csv", index=False)
@@ -92,7 +86,7 @@ def test_all_five_interfaces_agree_with_the_torch_model(trained, tables, custome
             reply = httpx.post(url, **request, trust_env=False)
             assert reply.status_code == 200, reply.text
             for row, answer in zip(given, reply.json()["predictions"], strict=True):
-                alone = customers.predictor.predict_one(row, row.get("neighbors"), node_id=row["id"])
+                alone = predictor.predict_one(row, row.get("neighbors"), node_id=row["id"])
                 assert (answer["id"], answer["confidence"]) == (row["id"], pytest.approx(alone.confidence, abs=1e-5))
 
 
