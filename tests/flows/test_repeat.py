@@ -37,7 +37,7 @@ def test_a_repeat_gives_the_same_model_from_the_cached_teacher_and_says_what_cha
     (again,) = amend.json(*repeat)["runs"]
     assert again["repeats"] == {"run_id": first["run_id"], "changed": []}
     assert (first["cached"], again["cached"]) == ([], ["prepare", "teacher"])
-    models = [amendflow.Predictor.load(artifact(amend, run, "student")).bundle for run in (first, again)]
+    models = [amendflow.Predictor.load(artifact(amend, run, "student/data/bundle")).bundle for run in (first, again)]
     assert models[0].card.config["neighbors"] == "facts" and models[0].card.test == models[1].card.test
     fresh, cached = (model.network.arrays() for model in models)
     assert all((fresh[name] == cached[name]).all() for name in fresh)

@@ -6,10 +6,12 @@ import pytest
 
 import amendflow
 from amendflow import plugin_code, registry
-from amendflow.errors import InputError
+from amendflow.errors import AmendError, InputError
+from amendflow.observer import SILENT
 from amendflow.plugin_code import read_files, use_files
 from amendflow_flows.cache import code_version
 from amendflow_flows.job import Job
+from amendflow_flows.tasks import Handle, Training, train_task
 from tests.helpers import same_weights
 from tests.plugin_example import EXAMPLE, install
 
@@ -117,6 +119,14 @@ def test_the_code_is_in_the_key_and_its_place_is_not(mine, installed, tmp_path):
         installed(source)
         keys.append(key())
     assert len(set(keys)) == 5
+
+
+def test_a_worker_must_have_the_same_package(installed, graph):
+    installed(EXAMPLE)
+    training = Training(graph, amendflow.Config(method="noisy"))
+    installed(EXAMPLE + "# another release")
+    with pytest.raises(AmendError, match="A worker has other code for the method 'noisy'"):
+        train_task.fn(Handle(training), SILENT)
 
 
 def test_reading_a_stored_job_runs_no_code(tmp_path):
