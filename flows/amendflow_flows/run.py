@@ -53,7 +53,7 @@ class Finished:
     promotion: str | None = None
 
 
-@stage(name="load")
+@stage(name="load", task_run_name="load, {source.name}")
 def load_task(source: Source, config: Config) -> Handle[Graph]:
     """Read the files as they are now. Every cache key starts from their content."""
     listener = current_session().listener

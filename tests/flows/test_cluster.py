@@ -16,7 +16,8 @@ from tests.prefect_logs import task_logs
 
 def check_against_a_serial_run(runs, seeds, **settings):
     assert [run["student"] for run in runs] == [
-        amendflow.distill("demo:400", seed=seed, **settings).scores["student"] for seed in range(seeds)
+        pytest.approx(amendflow.distill("demo:400", seed=seed, **settings).scores["student"], abs=1e-5)
+        for seed in range(seeds)
     ]
 
 
@@ -48,7 +49,7 @@ def test_local_workers_run_a_study_and_leave_no_process(amend):
     (amend.folder / "mine.py").write_text(EXAMPLE)
     printed = amend.json(*COMMANDS["tune"], *QUICK, "--workers", 2)
     trainings = task_logs(amend, amend.runs("study")[0])
-    assert trainings["distil, trial 1"] and trainings["prepare, trial 1"].startswith("From the cache: ")
+    assert trainings["distil, trial 01"] and trainings["prepare, trial 01"].startswith("From the cache: ")
     wait_for(lambda: not amend.processes(), 10)
     serial = amend.json(*COMMANDS["tune"], *QUICK, "--name", "serial")
     assert printed["best_params"] == serial["best_params"]

@@ -46,7 +46,7 @@ def test_a_repeat_gives_the_same_model_from_the_cached_teacher_and_says_what_cha
     stages = [f"{stage}, seed 3" for stage in ("prepare", "teacher", "distil", "evaluate", "refit")]
     assert [logs[0][name].partition(":")[0] for name in stages] == ["Done"] * 5
     assert logs[1]["teacher, seed 3"] == logs[0]["teacher, seed 3"].replace("Done", "From the cache")
-    assert logs[1]["load"].startswith("n: 600 nodes")
+    assert logs[1]["load, n"].startswith("n: 600 nodes")
 
     assert amendflow.load_teacher(artifact(amend, first, "teacher")).scores == pytest.approx(first["teacher"])
     assert Path(artifact(amend, first, "plugins/mine.py")).read_text() == EXAMPLE
