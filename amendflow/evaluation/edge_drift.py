@@ -44,7 +44,9 @@ class _Around:
         """What these rows of the batch see when they are predicted."""
         given, horizons = store.both_halves(store.new_edges(batch), batch.size), store.times_of(batch)[1][rows]
         halves = store.halves_of(Batch(batch.nodes[rows], batch.x[:0]), given)
-        return cls(len(rows), halves[halves.time <= horizons[halves.owner]] if store.clock else halves)
+        if store.clock and halves.time is not None:
+            halves = halves[halves.time <= horizons[halves.owner]]
+        return cls(len(rows), halves)
 
     @property
     def degrees(self) -> Array:
@@ -96,11 +98,15 @@ def graph_drift(bundle: Bundle, links: Links, rows: Array) -> Drift:
 def batch_drift(bundle: Bundle, batch: Batch, rows: Nodes) -> Drift:
     """The changes in what these rows of a batch see, against what the model's labelled nodes saw."""
     store, sizes = bundle.store, bundle.card.graph
+    # A node that a bundle of format 1 or 2 knows has a context there, whose edges cannot be counted.
+    rows = rows if len(store.links) else rows[batch.nodes[rows] >= store.size]
+    if not len(rows):
+        return Drift()
     now = _Around.seen(store, batch, some_of(rows, _NODES))
     after, before, degrees = float(now.degrees.mean()), 2 * sizes.edges / sizes.nodes, now.degrees
     changes, counts = [], (sizes.nodes, now.count)
     if len(store.links):
-        nodes = np.flatnonzero(np.isin(bundle.roles, (Role.TRAIN, Role.VALID, Role.TEST)))
+        nodes: Nodes = np.flatnonzero(np.isin(bundle.roles, (Role.TRAIN, Role.VALID, Role.TEST)))
         if store.clock:
             # The first nodes had few to link to.
             nodes = nodes[np.argsort(store.arrays["times"][nodes], kind="stable")[len(nodes) * 2 // 3 :]]

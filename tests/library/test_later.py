@@ -128,3 +128,5 @@ def test_bundles_of_earlier_formats(version):
     found = evaluate_later(model.bundle, nodes, EDGES)
     assert found.scores["accuracy"] == pytest.approx((model.predict(nodes, EDGES).prediction == nodes.label).mean())
     assert "edges" in evaluate_later(model.bundle, nodes).drift.names
+    known = NODES[NODES.id.isin(model.bundle.ids.names())]
+    assert "edges" not in evaluate_later(model.bundle, known).drift.names
