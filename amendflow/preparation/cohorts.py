@@ -14,8 +14,9 @@ COHORTS, RUNS = 3, 3
 def cohorts(data: Prepared, rng: np.random.Generator) -> list[Array]:
     """Masks of nodes. A graph that shows signs of growing in time gets all its cohorts, and any other just one."""
     view, arrivals = data.views[0], _arrivals(data)
-    order = communities(view.adj, data.graph.keys, 0) if arrivals is None else np.argsort(arrivals, kind="stable")
-    order = order[view.known[order]]
+    seen, keys = view.nodes, data.graph.keys[view.nodes]
+    order = communities(view.adj[seen][:, seen], keys, 0) if arrivals is None else arrivals[seen].argsort(kind="stable")
+    order = seen[order]
     cohort = np.full(data.graph.size, -1)
     cohort[order] = (np.arange(len(order)) / len(order) + rng.random()) * RUNS * COHORTS % COHORTS
     return [cohort == place for place in range(1 if arrivals is None else COHORTS)]

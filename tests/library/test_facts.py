@@ -207,6 +207,14 @@ def test_training_rows_do_without_what_is_withheld(world):
     world.check(facts(label_cutoffs=np.inf, withheld=Withheld.NOTHING), oracle, names)
 
 
+def test_a_graph_teacher_reads_no_later_node_and_no_later_edge(world):
+    oracle, names = world.oracle(world.known, world.stored, world.known), world.data.graph.ids
+    for name, row in zip(names, world.data.views[0].adj.tolil().rows, strict=True):
+        near = {edge.other for edge in oracle.around(name, oracle.horizon(name))}
+        earlier = {other for other in near if not oracle.clock or oracle.node(other).time <= oracle.node(name).time}
+        assert {names[other] for other in row} == earlier
+
+
 def test_batches_are_cut_without_a_trace(world, monkeypatch):
     monkeypatch.setattr("amendflow.model.facts_of_many.EDGES_AT_ONCE", 7)
     oracle = world.oracle(world.nodes, world.rows, world.known)
