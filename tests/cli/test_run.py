@@ -91,9 +91,9 @@ def test_a_run_records_enough_to_be_repeated(amend, tables):
 def test_the_stages_are_prefect_tasks(first, prefect_api):
     def names():
         found = call_prefect(prefect_api.removesuffix("/api"), "task_runs/filter")
-        return {task["name"].rpartition("-")[0] for task in found if task["state_type"] == "COMPLETED"}
+        return {task["name"].partition(",")[0] for task in found if task["state_type"] == "COMPLETED"}
 
-    wait_for(lambda: {"prepare", "teacher", "distil", "evaluate"} <= names(), 30)
+    wait_for(lambda: {"prepare", "teacher", "student", "evaluate"} <= names(), 30)
 
 
 def test_another_beta_trains_only_the_student_and_a_cut_cache_file_is_rebuilt(first):
