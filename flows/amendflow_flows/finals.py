@@ -12,7 +12,9 @@ from typing import Any
 
 from optuna.trial import TrialState
 
-from amendflow.config import Config, TeacherSettings
+from amendflow.config import TeacherSettings
+from amendflow.defaults import settle
+from amendflow.graph.graph import Graph
 from amendflow.methods import is_amend
 from amendflow.teachers import OWN
 from amendflow_flows.study import LOSS, Study, merit
@@ -24,7 +26,7 @@ MIN_DRAWS = 2
 TRIALS = 2
 """How many of the best trials reach the finals."""
 TEACHERS = 5
-"""How many of the best teachers are averaged."""
+"""How many teachers are averaged."""
 LONGER = 2.0
 """A better teacher has more to teach, so the student of the average trains that many times as long."""
 LEAD_OF_TRIAL, LEAD_OF_AVERAGE = 2.0, 1.0
@@ -100,8 +102,8 @@ class Verdict:
         }
 
 
-def finalists_of(study: Study, settled: Config, held: Collection[str]) -> list[Finalist]:
-    """The default, the best trials that were ahead of it, and the average. That leaves the `held` settings alone."""
+def best_trials(study: Study) -> list[Finalist]:
+    """The default, and the best trials that were ahead of it."""
     found = [Finalist("default", {})]
     for trial in study.ranking[:TRIALS]:
         changes = trial.user_attrs["changes"]
@@ -109,29 +111,33 @@ def finalists_of(study: Study, settled: Config, held: Collection[str]) -> list[F
             break
         if all(changes != other.changes for other in found):
             found.append(Finalist(f"trial {trial.user_attrs['number']}", changes))
-    as_published = settled.preset == "paper" or not is_amend(settled.method)
-    if not (as_published or settled.teacher == OWN or "variants" in held):
-        found += _averaged(study, settled, held)
     return found
 
 
-def _averaged(study: Study, settled: Config, held: Collection[str]) -> list[Finalist]:
-    """The best trial's student under the best teachers, if there are several. Those of pruned trials count too."""
+def averaged(study: Study, base: Finalist, graph: Graph, held: Collection[str]) -> Finalist | None:
+    """`base` with the best other teachers beside its own, if there are any. Those of pruned trials count too.
+
+    The `held` settings are the user's to choose.
+    """
+    settled = settle(study.config.replace(**base.changes), graph)
+    if settled.preset == "paper" or not is_amend(settled.method) or settled.teacher == OWN or "variants" in held:
+        return None
     taught = [trial.user_attrs for trial in study.trials.values() if trial.state != TrialState.FAIL]
     taught.sort(key=lambda trial: -merit(trial["teacher"], study.ranked_by))
-    searched = [name for name in study.space if name in TeacherSettings.model_fields]
-    first, *others = (
-        {name: trial["changes"].get(name, getattr(study.config, name)) for name in searched} for trial in taught
-    )
     shared = _CHOOSE_FACTS if settled.neighbors == "facts" else ()
+    searched = [name for name in study.space if name in TeacherSettings.model_fields and name not in shared]
+    first, *others = (
+        study.config.replace(**changes).model_dump(mode="json", include=set(searched))
+        for changes in (base.changes, *(trial["changes"] for trial in taught))
+    )
     variants: list[dict[str, Any]] = []
     for other in others:
-        differs = {name: value for name, value in other.items() if value != first[name] and name not in shared}
+        differs = {name: value for name, value in other.items() if value != first[name]}
         if differs and differs not in variants and differs.keys().isdisjoint(_SAME_IN_ALL):
             variants.append(differs)
     if not variants:
-        return []
-    changes = study.ranking[0].user_attrs["changes"] | first | {"variants": variants[: TEACHERS - 1]}
+        return None
+    changes = base.changes | {"variants": variants[: TEACHERS - 1]}
     if "effort" not in held and not settled.epochs:
-        changes["effort"] = LONGER * settled.effort
-    return [Finalist(f"average of {len(changes['variants']) + 1} teachers", changes, LEAD_OF_AVERAGE)]
+        changes["effort"] = LONGER * study.config.effort
+    return Finalist(f"average of {len(changes['variants']) + 1} teachers", changes, LEAD_OF_AVERAGE)

@@ -48,7 +48,7 @@ def tune(
         trials: How many settings to try.
         space: What a file for `--space` would hold.
         timeout: The time budget, in seconds.
-        observer: Told of each trial, and of each draw of the finals.
+        observer: Told of each trial, and of each training in the finals.
         **settings: As for `amendflow.distill`. These stay fixed.
 
     Example:

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, Protocol
 
 from amendflow.config import Config
@@ -12,7 +13,7 @@ from amendflow.errors import AmendError, InputError
 from amendflow.graph.graph import Graph
 from amendflow.observer import SILENT, Observer
 from amendflow_flows.cache import content_key
-from amendflow_flows.finals import DRAWS, MIN_DRAWS, Finalist, Verdict, finalists_of
+from amendflow_flows.finals import DRAWS, MIN_DRAWS, Finalist, Verdict, averaged, best_trials
 from amendflow_flows.outcome import Outcome
 from amendflow_flows.space import Range, Space, space_for
 from amendflow_flows.space_file import parse_space
@@ -20,8 +21,8 @@ from amendflow_flows.study import Pruner, Study
 
 MAX_FAILURES = 12
 """A study gives up when this many trials in a row have failed."""
-TRIALS_SHARE = 0.5
-"""The share of a time budget in which trials start. The finals and the winner's own run need the rest."""
+TRIALS_SHARE, THIRD_DRAW_SHARE = 0.4, 0.6
+"""The shares of a time budget within which these start. The average and the winner's own run need the rest."""
 
 
 @dataclass(frozen=True)
@@ -113,21 +114,24 @@ class Search:
 
     def run_finals(self, graph: Graph, held: Collection[str]) -> Verdict:
         """Train the finalists on fresh draws, and judge them. The `held` settings are the user's to choose."""
-        study = self._study
-        finalists = finalists_of(study, settle(study.config, graph), held)
-        draws = self._usable_draws() if len(finalists) > 1 else []
-        self._observer.advance("finals", 0, len(draws), {})
-        for count, config in enumerate(draws):
-            if count >= MIN_DRAWS and self._spent(1) and self._untrained(finalists, config):
-                break
-            self._run_draw(finalists, config)
-            self._observer.advance("finals", count + 1, len(draws), {})
-        if not draws:
+        study, finalists = self._study, best_trials(self._study)
+        verdict = Verdict(finalists, study.ranked_by, self._metric)
+        contested = len(finalists) > 1 or averaged(study, verdict.default, graph, held)
+        if not contested or not (draws := self._usable_draws()):
             # The trials' own scores are all there is. One draw proves no lead, so only a failed default loses.
             for finalist in finalists:
                 trials = (trial.user_attrs for trial in study.ranking)
                 finalist.draws = [next((one["student"] for one in trials if one["changes"] == finalist.changes), {})]
-        return Verdict(finalists, study.ranked_by, self._metric)
+            return verdict
+        self._run_draws(finalists, draws[:MIN_DRAWS])
+        if self._spent(THIRD_DRAW_SHARE) and self._untrained(finalists, draws[MIN_DRAWS:]):
+            draws = draws[:MIN_DRAWS]
+        self._run_draws(finalists, draws)
+        # On the best trial as such, the average would inherit whatever luck made that trial the best.
+        if not (average := averaged(study, verdict.winner, graph, held)):
+            return verdict
+        self._run_draws([average], draws)
+        return replace(verdict, finalists=[*finalists, average])
 
     def _usable_draws(self) -> list[Config]:
         """Where labels are very few, a draw's validation nodes may lack a class that the metric needs."""
@@ -142,19 +146,22 @@ class Search:
                 found.append(config)
         return found
 
-    def _untrained(self, finalists: list[Finalist], config: Config) -> list[Finalist]:
-        return [one for one in finalists if _key(one, config) not in self._study.optuna.user_attrs]
+    def _untrained(self, finalists: list[Finalist], draws: list[Config]) -> list[tuple[Finalist, Config]]:
+        known = self._study.optuna.user_attrs
+        return [(one, config) for config in draws for one in finalists if _key(one, config) not in known]
 
-    def _run_draw(self, finalists: list[Finalist], config: Config) -> None:
-        journal, untrained = self._study.optuna, self._untrained(finalists, config)
-        self._trainer.train(
-            [Attempt(f"{one.name}, draw {config.draw}", "draw", config.replace(**one.changes)) for one in untrained],
-            lambda place, outcome: journal.set_user_attr(
-                _key(untrained[place], config), {} if outcome.failure else outcome.student_scores()
-            ),
-        )
+    def _run_draws(self, finalists: list[Finalist], draws: list[Config]) -> None:
+        """Give each finalist its scores on these draws, from the journal where it has them."""
+        journal, untrained, ended = self._study.optuna, self._untrained(finalists, draws), count(1)
+
+        def done(place: int, outcome: Outcome) -> None:
+            journal.set_user_attr(_key(*untrained[place]), {} if outcome.failure else outcome.student_scores())
+            self._observer.advance("finals", next(ended), len(untrained), {})
+
+        attempts = [Attempt(f"{one.name}, draw {c.draw}", "draw", c.replace(**one.changes)) for one, c in untrained]
+        self._trainer.train(attempts, done)
         for finalist in finalists:
-            finalist.draws.append(journal.user_attrs[_key(finalist, config)])
+            finalist.draws = [journal.user_attrs[_key(finalist, config)] for config in draws]
 
 
 def _key(finalist: Finalist, config: Config) -> str:

@@ -193,7 +193,13 @@ def test_a_trial_that_was_lucky_on_its_own_draw_loses_and_a_better_one_wins():
 def test_the_best_teachers_are_averaged_for_a_student_that_trains_longer(held, effort):
     trainer = Formula(lambda config: 0.5 if config.variants else 1)
     best = Config().replace(**concluded(trainer, 20, space=PAPER, held=held).winner.changes)
-    assert ([member.hops for member in best.members()], best.effort) == ([5, 4, 6, 3, 2], effort)
+    assert ([member.hops for member in best.members()], best.effort) == ([3, 5, 4, 6, 2], effort)
+
+
+def test_the_average_builds_on_a_trial_only_if_that_beat_the_default():
+    lucky = concluded(Formula(lambda config: 1 + (config.gamma != 1) * (0.1 if config.draw else -0.1)))
+    assert lucky.finalists[-1].changes.keys() == {"variants", "effort"}
+    assert concluded(Formula(lambda config: 1 / config.hidden)).finalists[-1].changes["hidden"] == 256
 
 
 def test_variants_on_facts_name_nothing_that_they_share():
@@ -218,7 +224,7 @@ def test_a_study_out_of_time_concludes_and_later_resumes_to_the_same_verdict(tmp
 
     hurried, later, again = Formula(loss), Formula(loss), Formula(loss)
     monkeypatch.setattr(search_module, "time", hurried)
-    verdict = concluded(hurried, journal=tmp_path / "journal", timeout=600)
+    verdict = concluded(hurried, journal=tmp_path / "journal", timeout=700)
     assert [attempt.kind for attempt in hurried.attempts].count("trial") == 5 and "after 5 of 12" in hurried.said[0]
     assert verdict.summary()["draws"] == 2
     whole = concluded(Formula(loss))
