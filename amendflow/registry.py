@@ -106,7 +106,7 @@ class Registry:
             base_name = self.base.partition(":")[2]
             raise InputError(f"The {self.kind} {name!r} must be a subclass of amendflow.plugins.{base_name}.")
         elif inspect.isabstract(value):
-            missing = ", ".join(sorted(value.__abstractmethods__))
+            missing = ", ".join(sorted(vars(value)["__abstractmethods__"]))
             raise InputError(f"The {self.kind} {name!r} must define {missing}, as every {base.__name__} does.")
 
     def _clash(self, name: str, *owners: str) -> InputError:

@@ -22,6 +22,7 @@ from amendflow.model.encoder import row_marks
 from amendflow.model.ids import IdIndex
 from amendflow.model.model import Model, Outputs
 from amendflow.model.store import Withheld
+from amendflow.nn.machine import reproducible
 from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared
 from amendflow.reasons.overall import SAMPLE, importances
@@ -50,7 +51,9 @@ def evaluate(
     observer: Observer = SILENT,
 ) -> Bundle:
     """Score every model as it would be served, and return the student with those scores on its card."""
-    decisions, answers = _student_answers(data, trained, config)
+    # NumPy's sums depend on its number of threads, and the calibration would carry that into the model.
+    with reproducible(config, 3, data.graph.size):
+        decisions, answers = _student_answers(data, trained, config)
     y = data.graph.y[data.validation]
     for name, logits in _rivals(data, teacher_outputs, config, observer).items():
         for role, found in rival_answers(data, logits, config).items():

@@ -16,8 +16,7 @@ from tests.prefect_logs import task_logs
 
 def check_against_a_serial_run(runs, seeds, **settings):
     assert [run["student"] for run in runs] == [
-        pytest.approx(amendflow.distill("demo:400", seed=seed, **settings).scores["student"], abs=1e-5)
-        for seed in range(seeds)
+        amendflow.distill("demo:400", seed=seed, **settings).scores["student"] for seed in range(seeds)
     ]
 
 

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import amendflow
 from amendflow import plugin_code, registry
@@ -176,3 +177,11 @@ def test_a_method_must_return_a_total(tmp_path):
 def test_the_examples_teacher_learns(mine, graph):
     scores = amendflow.distill(graph, plugin=mine, teacher="sign").scores
     assert scores["teacher"]["accuracy"] > np.bincount(graph.y).max() / graph.size + 0.3
+
+
+def test_a_worker_with_fewer_threads_gives_the_same_scores(mine):
+    def scores(threads):
+        with threadpool_limits(threads, user_api="blas"):
+            return amendflow.distill("demo:400", seed=1, plugin=mine, **ALL).scores
+
+    assert scores(1) == scores(2)
