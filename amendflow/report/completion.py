@@ -43,9 +43,10 @@ def _with_plain_mlp(card: Card, observer: Observer) -> Card:
     from amendflow.data.catalog import load_dataset
 
     settings = card.config | {"method": "mlp", "teacher": "auto", "neighbors": "auto", "refit": False, "device": "auto"}
+    settings["compare_trees"] = False
     try:
         graph = load_dataset(card.dataset, observer)
-        floor = distill(graph, observer=observer, **settings | {"compare_trees": False}).predictor.bundle.card
+        floor = distill(graph, observer=observer, **settings).predictor.bundle.card
     except AmendError:
         return card
     if (floor.graph, floor.blind["constant"]) != (card.graph, card.blind["constant"]):

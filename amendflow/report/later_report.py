@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from amendflow.arrays import Array
 from amendflow.evaluation.details import details, flagging
@@ -52,7 +53,8 @@ def later_page(bundle: Bundle, later: Later) -> str:
 def _card_of(bundle: Bundle, later: Later) -> Card:
     """The model's card with the later nodes as its test nodes. Its teacher has seen none of them."""
     card, target, y = bundle.card, bundle.target, later.y
-    fields = {"ranking": {}, "by_prediction": {}} | details(target, card.metric, y, {"student": later.answers})
+    fields: dict[str, Any] = {"ranking": {}, "by_prediction": {}}
+    fields |= details(target, card.metric, y, {"student": later.answers})
     fields["test"] = {"student": target.scores(y, later.answers)}
     fields["flagging"] = card.flagging | flagging(target, bundle.with_edges, test=(y, later.answers))
     return card.model_copy(update=fields | {"graph": card.graph.model_copy(update={"test": len(y)}), "caution": None})
