@@ -1,5 +1,7 @@
 """What a card lacks for its report, made good when the report is written."""
 
+from typing import Any
+
 import numpy as np
 
 from amendflow.errors import AmendError
@@ -42,8 +44,8 @@ def _with_plain_mlp(card: Card, observer: Observer) -> Card:
     from amendflow.api import distill
     from amendflow.data.catalog import load_dataset
 
-    settings = card.config | {"method": "mlp", "teacher": "auto", "neighbors": "auto", "refit": False, "device": "auto"}
-    settings["compare_trees"] = False
+    plain = {"method": "mlp", "teacher": "auto", "neighbors": "auto", "refit": False, "compare_trees": False}
+    settings: dict[str, Any] = {**card.config, **plain, "device": "auto"}
     try:
         graph = load_dataset(card.dataset, observer)
         floor = distill(graph, observer=observer, **settings).predictor.bundle.card
