@@ -131,7 +131,7 @@ class FactsOfOne(OneNode):
         if len(self._extremes):
             signed = signals.take(self._extreme_signals, 1)
             signed *= self._signs.take(places, 0)
-            np.fmax.reduce(signed, 0, None, self._extremes, initial=math.nan)
+            np.fmax.reduce(signed, 0, out=self._extremes, initial=math.nan)
         inputs = self._work.take(self._tops)
         inputs /= self._work.take(self._bottoms)
         inputs *= self._slope

@@ -194,7 +194,7 @@ class NodeStore(ABC):
         if not len(places):
             return places
         untyped = (edges.type[places] == len(self.layout.types)) | (not self.layout.type_column)
-        return places[untyped & np.isnan(edges.time[places]) & np.isnan(edges.weights[places]).all(axis=1)]
+        return places.compress(untyped & np.isnan(edges.time[places]) & np.isnan(edges.weights[places]).all(axis=1))
 
     def _has(self, halves: HalfEdges, key: Callable[[HalfEdges], Array]) -> Array:
         """Marks the halves that share their `key` with a stored one."""
@@ -273,7 +273,7 @@ class OneNode(ABC):
 
 def label_time(clock: Clock, times: Floats) -> Floats:
     """When the labels of nodes with these `times` first count. One of the very instant of scoring would be a leak."""
-    return np.nextafter(times + clock.label_delay, np.inf)
+    return np.asarray(np.nextafter(times + clock.label_delay, np.inf))
 
 
 def owned(halves: HalfEdges, nodes: Nodes) -> HalfEdges:
