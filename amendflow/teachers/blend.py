@@ -25,9 +25,9 @@ from amendflow.teachers.outputs import Choices, Lessons, TeacherOutputs
 from amendflow.teachers.saved import saved_blend, saved_network
 from amendflow.teachers.trees import Trees, gains, tree_settings
 
-FACTS, FACTS_PER_LABEL, MAX_FACTS = 48, 6, 128
+FACTS, FACTS_PER_LABEL, MAX_FACTS = 60, 6, 144
 """How many facts are kept by default. Each further label or class needs a few of its own."""
-LOUDNESS = 0.35
+LOUDNESS = 0.5
 """A fact's inputs are scaled by its gain to this power."""
 MADE_UP, SWAPPED = 2.0, 0.25
 """For each real row the student gets that many made-up ones, in which this share of the facts is another row's."""
