@@ -17,8 +17,10 @@ from amendflow.preparation.prepared import Prepared
 # A model that always had its neighbours' labels leans on them, and fails on newcomers. So beside its row as it is,
 # each node gets further rows with these probabilities.
 NO_LABELS = 0.25
-NO_EDGES = 0.06
 NO_EDGE_COLUMNS = 0.06
+NO_EDGES = 0.04
+ALONE = 0.12
+"""The share of a network's rows that lose their edges, drawn anew at each step."""
 STALENESS = 0.35
 """In time, a row lacks the labels of up to this share of the training period, as a model's rows do while it ages."""
 _KNOTS = ndtr(np.linspace(-2.6, 2.6, 9))
@@ -29,9 +31,25 @@ _KNOTS = ndtr(np.linspace(-2.6, 2.6, 9))
 class Examples:
     """Rows of facts. The first `plain` of them are of distinct nodes, with nothing withheld."""
 
+    recipe: Recipe
     nodes: Nodes
     facts: Floats
     plain: int
+
+    @property
+    def own(self) -> Array:
+        """Marks the facts that are the node's own columns."""
+        return np.array([fact.signal == "own" for fact in self.recipe.facts])
+
+    def without_edges(self, facts: Floats) -> Floats:
+        """What these rows would be if their nodes had no edges."""
+        totals = [fact.statistic in ("count", "sum") for fact in self.recipe.facts]
+        return np.where(self.own, facts, np.where(totals, np.float32(0), np.float32(np.nan)))
+
+    @property
+    def alone_share(self) -> float:
+        """How many rows to show without their edges. Where many nodes truly have none, that says something itself."""
+        return max(ALONE - float(np.mean(self.facts[: self.plain, 0] == 0)), ALONE / 6)
 
 
 def fact_store(data: Prepared, recipe: Recipe, role: Role, known: Array, ramps: Ramps | None = None) -> FactStore:
@@ -86,7 +104,7 @@ def draw_examples(data: Prepared, recipe: Recipe, nodes: Nodes, rng: np.random.G
         for place, fact in enumerate(recipe.facts):
             if fact.signal in ("own", "column", "far_column") and dated[fact.which]:
                 rng.shuffle(facts[len(nodes) :, place])
-    return Examples(np.concatenate(rows), facts, len(nodes))
+    return Examples(recipe, np.concatenate(rows), facts, len(nodes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,29 +11,23 @@ from amendflow.config import TeacherSettings
 from amendflow.graph.graph import Role
 from amendflow.nn.fit import Curve
 from amendflow.observer import Observer, Renamed
-from amendflow.preparation.candidates import candidates
 from amendflow.preparation.examples import (
-    FactEncoding,
     draw_examples,
     fact_store,
     labels_before,
     served_facts,
 )
 from amendflow.preparation.prepared import Prepared
+from amendflow.teachers.fact_choice import NODES_TO_FIT, at_most, choose_facts
 from amendflow.teachers.fact_network import FactNetwork
 from amendflow.teachers.outputs import Choices, Lessons, TeacherOutputs
 from amendflow.teachers.saved import saved_blend, saved_network
-from amendflow.teachers.trees import Trees, gains, tree_settings
+from amendflow.teachers.trees import Trees, tree_settings
 
-FACTS, FACTS_PER_LABEL, MAX_FACTS = 60, 6, 144
-"""How many facts are kept by default. Each further label or class needs a few of its own."""
-LOUDNESS = 0.5
-"""A fact's inputs are scaled by its gain to this power."""
 MADE_UP, SWAPPED = 2.0, 0.25
 """For each real row the student gets that many made-up ones, in which this share of the facts is another row's."""
 MORE_ROUNDS = 1.2
 """A refit has more rows, which bear more trees."""
-_NODES_TO_RANK, _NODES_TO_FIT = 16_000, 200_000
 _MIN_MADE_UP, _MAX_MADE_UP = 10_000, 150_000
 _BLEND_STEPS = 4
 
@@ -49,32 +43,12 @@ class Blend:
     ) -> None:
         """Where no validation nodes are left, the `earlier` choices stand."""
         self._data, self._settings, self._rng, self._earlier = data, settings, rng, earlier
-        target, every = data.target, candidates(data, settings.hops)
-        examples = draw_examples(data, every, self._some(data.train, _NODES_TO_RANK), rng)
-        gain = gains(target, examples.facts, data.graph.y[examples.nodes], rng)
-        count = settings.facts or min(FACTS + FACTS_PER_LABEL * (len(target.told) - 1), MAX_FACTS)
-        ranked = np.argsort(-gain, kind="stable")[: min(count, np.count_nonzero(gain))]
-        # Trees cannot split a few dozen rows, and a network can still learn from them.
-        ranked = ranked if len(ranked) > 1 else np.arange(min(count, len(gain)))
-        kept = np.append(0, ranked[ranked > 0])
-        self.recipe = every.keep(kept.tolist())
-        self._examples = replace(examples, facts=examples.facts.take(kept, 1))
-        if len(data.train) > _NODES_TO_RANK:
-            self._examples = draw_examples(data, self.recipe, self._some(data.train, _NODES_TO_FIT), rng)
-        loudness = (
-            np.maximum(gain[kept] / gain.max(), 1e-3) ** LOUDNESS
-            if len(ranked) > 1 and gain.any()
-            else np.ones(len(kept))
-        )
-        self._encoding = FactEncoding.fit(self._examples.facts, loudness)
+        self.recipe, self._examples, self._encoding = choose_facts(data, settings, rng)
         self._served = {role: served_facts(data, self.recipe, role) for role in (Role.VALID, Role.TEST) if not earlier}
         self._members: dict[str, list[Member]] = {}
         self._weights: dict[str, Array] = {}
         self._rounds: list[list[int]] = []
         self._curve: Curve = []
-
-    def _some(self, nodes: Nodes, most: int) -> Nodes:
-        return nodes if len(nodes) <= most else np.sort(self._rng.choice(nodes, most, replace=False))
 
     def add_trees(self, settings: TeacherSettings) -> None:
         data, examples, valid, rounds = self._data, self._examples, None, None
@@ -83,7 +57,9 @@ class Blend:
         else:
             valid = self._served[Role.VALID], data.graph.y[data.validation]
         train = examples.facts, data.graph.y[examples.nodes]
-        trees = Trees.fit(data.target, train, valid, rounds, tree_settings(settings, self._rng))
+        # Every second member cuts at random, so that members err in different ways.
+        given = tree_settings(settings, self._rng) | {"extra_trees": len(self._rounds) % 2 == 1}
+        trees = Trees.fit(data.target, train, valid, rounds, given)
         self._rounds.append(trees.rounds)
         self._add("trees", trees.mean, trees.weights())
 
@@ -165,14 +141,22 @@ class Blend:
         nodes, facts = examples.nodes, examples.facts
         # Nodes of other kinds, such as devices, are not predicted, and a teacher has learnt nothing about them.
         if not self._members and len(unlabelled := np.setdiff1d(data.views[0].nodes, data.train)):
-            more = draw_examples(data, self.recipe, self._some(unlabelled, _NODES_TO_FIT), rng)
+            more = draw_examples(data, self.recipe, at_most(unlabelled, NODES_TO_FIT, rng), rng)
             nodes, facts = np.append(nodes, more.nodes), np.vstack([facts, more.facts])
         logits, real = self._mixed(self._means(facts, nodes, 0, others), shares), len(nodes)
         if self._members:
             count = int(np.clip(MADE_UP * real, _MIN_MADE_UP, _MAX_MADE_UP))
             base, donors = rng.integers(real, size=(2, count))
-            made = np.where(rng.random((count, facts.shape[1]), np.float32) < SWAPPED, facts[donors], facts[base])
-            logits = np.vstack([logits, self._mixed(self._means(made, nodes[base], 0, None), shares)])
+            made, given = facts[base], facts[donors]
+            # What is missing stays so, and a node without edges gets none.
+            swapped = (rng.random(made.shape, np.float32) < SWAPPED) & (made == made) & (given == given)
+            made = np.where(swapped & (examples.own | (made[:, :1] * given[:, :1] > 0)), given, made)
+            alone = rng.random(count) < 1.5 * examples.alone_share
+            made[alone] = examples.without_edges(made[alone])
+            means = self._means(made, nodes[base], 0, None)
+            # Only the network has seen every node without its edges.
+            means = {kind: np.where(alone[:, None], means.get("network", mean), mean) for kind, mean in means.items()}
+            logits = np.vstack([logits, self._mixed(means, shares)])
             nodes, facts = np.append(nodes, nodes[base]), np.vstack([facts, made])
         valid = self._served.get(Role.VALID, facts[:0])
         inputs, valid = self._encoding.inputs(facts), self._encoding.inputs(valid)

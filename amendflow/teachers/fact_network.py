@@ -20,6 +20,8 @@ from amendflow.teachers.first_layers import column_layer, columns_beside_facts, 
 MEMBERS = 3
 """That many networks lie side by side in one, each with a loss of its own, so that their mean is an ensemble's."""
 EPOCHS, LAYERS = 16, 2
+DECAY = 2.0
+"""Times `teacher_weight_decay`: ramps are easier to learn by heart than hop tokens are."""
 
 
 class FactNetwork(nn.Module):
@@ -63,9 +65,14 @@ class FactNetwork(nn.Module):
         target, loss, rows = data.target, losses_for(data.target).labels, np.arange(len(inputs))
         y, steps = to_device(data.train_y[examples.nodes], device), resident(torch.from_numpy(inputs), device)
         valid_inputs = None if valid is None else self._encoding.inputs(valid)
+        far = torch.from_numpy(np.flatnonzero(~examples.own[self._encoding.ramps.source])).to(steps.device)
+        nothing = to_device(self._encoding.inputs(examples.without_edges(examples.facts[:1])), steps.device)[:, far]
+        alone = examples.alone_share
 
         def losses(batch: Nodes) -> Losses:
-            logits = self(take(steps, batch), examples.nodes[batch])
+            given = take(steps, batch)
+            given[: round(alone * len(batch)), far] = nothing
+            logits = self(given, examples.nodes[batch])
             return {"total": loss(logits.flatten(0, 1), take(y, np.tile(batch, MEMBERS)))}
 
         def validate() -> dict[str, float]:
@@ -77,7 +84,9 @@ class FactNetwork(nn.Module):
         return fit(
             self,
             stage="teacher",
-            schedule=Schedule(epochs, settings.teacher_lr, decay_for(len(rows), settings.teacher_weight_decay, 0.5)),
+            schedule=Schedule(
+                epochs, settings.teacher_lr, decay_for(len(rows), DECAY * settings.teacher_weight_decay, 0.5)
+            ),
             batches=lambda: shuffled(rows, settings.batch_size or batch_size_for(len(rows)), rng),
             losses=losses,
             validate=validate,
