@@ -1,7 +1,7 @@
 """The facts of one new node: the fast path beside `FactStore.neighborhoods`, which the tests hold it to."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -27,14 +27,18 @@ class FactsOfOne(OneNode):
         latest_label: Callable[[], float],
     ) -> None:
         self._store, self._latest_label, layout = store, latest_label, store.layout
-        self._projection, self._cut = recipe.projection, float(np.float32(recipe.cut))
+        self._projection, cut = recipe.projection, np.float32(recipe.cut)
+        # Weights from here up reach the cut once they are rounded to float32.
+        self._cut = (float(cut) + float(np.nextafter(cut, np.float32(-np.inf)))) / 2
         self._no_type = len(layout.types) << layout.directed
+        self._no_columns = np.array([self._no_type * _BANDS + 2], np.intp)
         self._no_weights = (math.nan,) * len(layout.weights)
-        self._by_edge = recipe.signals[1]
+        self._by_edge = bool(recipe.signals[1])
         rows = np.eye(1, recipe.label_slot + 1 + len(recipe.told), dtype=np.float32)
         self._bare = recipe.neighbor_signals(rows, *(0 * rows[:, slots] for slots in recipe.total_slots))[:, 0]
 
-        signals = [*recipe.signals[0], *recipe.signals[1]]
+        of_edges = [*(("weight", which) for which in range(len(layout.weights))), ("age", 0), ("wait", 0)]
+        signals = [*recipe.signals[0], *(of_edges if self._by_edge else ())]
         groups = sorted({fact.group for fact in recipe.facts} | {0})
         relation, band = np.divmod(np.arange(((len(layout.types) + 1) << layout.directed) * _BANDS), _BANDS)
         wanted = np.array([recipe.groups[group] for group in groups])
@@ -68,6 +72,7 @@ class FactsOfOne(OneNode):
         # One more input is always 1, for the bias.
         self._tops, self._bottoms = np.append(self._tops, ends[-1]), np.append(self._bottoms, ends[-1])
         self._slope = np.append(np.where(turned, -ramps.slope, ramps.slope), _ZERO)
+        self._zeros, self._ones = np.zeros_like(self._slope), np.ones_like(self._slope)
         self._shift, self._layer = np.append(ramps.shift, _ONE), np.vstack([weights, bias])
 
     def from_neighbors(self, row: tuple[Array, Floats], own: int, places: set[int], time: float) -> Context | None:
@@ -76,65 +81,59 @@ class FactsOfOne(OneNode):
         if own >= 0:
             return None
         signals = self._store.arrays["signals"].take(list(places), 0)
-        return self._first_layer(row, signals, [self._no_type * _BANDS + 2] * len(places)), len(places)
+        return self._first_layer(row, signals, None), len(places)
 
-    def from_links(self, row: tuple[Array, Floats], own: int, links: Sequence[Link], time: float) -> Context | None:
+    def from_links(self, row: tuple[Array, Floats], own: int, links: Collection[Link], time: float) -> Context | None:
         store = self._store
         if own >= 0:
             return None
-        if clock := store.clock:
-            horizon = time + clock.score_after if time == time else math.inf
+        clock, nan, never = store.clock, math.nan, -math.inf
+        if clock:
+            start, horizon = (time, time + clock.score_after) if time == time else (never, math.inf)
             if horizon < store.latest or horizon <= self._latest_label() + clock.label_delay:
                 return None
-            links, born = self._in_time(links, time, horizon)
-            time = time if time == time else store.latest
-        if not links:
+            times, time = store.arrays["times"].data, time if time == time else store.latest
+        elif self._by_edge and store.layout.time:
+            time = min((link[2] for link in links if link[2] == link[2]), default=nan)
+        places, codes, values, born, seen = [], [], [], never, set()
+        for at, relation, moment, *weights in links:
+            if clock:
+                born = times[at] if at >= 0 else never
+                # `max` keeps its first argument where the last is NaN.
+                moment = max(start, born, moment)
+                if moment > horizon or (link := (at, relation, moment, *weights)) in seen:
+                    continue
+                seen.add(link)
+            places.append(at)
+            band = (weights[0] >= self._cut if weights[0] == weights[0] else 2) if self._banded else 0
+            codes.append(_BANDS * relation + band)
+            values += weights
+            values += time - born if born > never else nan, moment - time if moment > never else nan
+        if not places:
             return self._first_layer(row, np.empty((0, self._sums.shape[1]), np.float32), []), 0
-        places, relations, times, *weights = zip(*links, strict=True)
-        signals = store.arrays["signals"].take(places, 0, mode="clip")
-        if store.layout.add_missing_nodes and min(places) < 0:
+        signals = store.arrays["signals"].take(places, 0, None, "clip")
+        if min(places) < 0:
             signals[np.array(places) < 0] = self._bare
         if self._by_edge:
-            start = time if clock else min((moment for moment in times if moment == moment), default=math.nan)
-            columns = [
-                weights[which]
-                if signal == "weight"
-                else [time - moment if moment > -math.inf else math.nan for moment in map(born.__getitem__, places)]
-                if signal == "age"
-                else [moment - start if moment > -math.inf else math.nan for moment in times]
-                for signal, which in self._by_edge
-            ]
-            signals = np.concatenate([signals, np.array(columns, np.float32).T], 1)
-        if self._banded:
-            cut, pairs = self._cut, zip(relations, np.array(weights[0], np.float32).tolist(), strict=True)
-            codes = [_BANDS * relation + (weight >= cut if weight == weight else 2) for relation, weight in pairs]
-        else:
-            codes = [_BANDS * relation for relation in relations]
+            signals = np.concatenate((signals, np.array(values, np.float32).reshape(len(places), -1)), 1)
         return self._first_layer(row, signals, codes), len(set(places))
 
-    def _in_time(self, links: Sequence[Link], time: float, horizon: float) -> tuple[list[Link], dict[int, float]]:
-        """The links that exist by the `horizon`, each with the time from which it does; and their ends' times."""
-        times = self._store.arrays["times"].data
-        born = {at: times[at] if at >= 0 else -math.inf for at, *_ in links}
-        start = time if time == time else -math.inf
-        # `max` keeps its first argument where the last is NaN.
-        dated = {(at, relation, max(start, born[at], moment), *rest) for at, relation, moment, *rest in links}
-        return [link for link in dated if link[2] <= horizon], born
-
     @np.errstate(invalid="ignore")
-    def _first_layer(self, row: tuple[Array, Floats], signals: Floats, codes: list[int]) -> Floats:
+    def _first_layer(self, row: tuple[Array, Floats], signals: Floats, codes: list[int] | None) -> Floats:
+        """`signals` are changed. Without `codes`, each edge has nothing but its ends."""
         row[1].dot(self._projection.take(row[0], 0), self._own)
-        places = np.array(codes, np.intp)
-        member, present = self._member.take(places, 1), signals == signals
-        member.dot(np.where(present, signals, _ZERO), self._sums)
-        member.dot(present.astype(np.float32), self._counts)
+        places = self._no_columns.repeat(len(signals)) if codes is None else np.array(codes, np.intp)
         if len(self._extremes):
             signed = signals.take(self._extreme_signals, 1)
             signed *= self._signs.take(places, 0)
-            np.fmax.reduce(signed, 0, out=self._extremes, initial=math.nan)
+            np.fmax.reduce(signed, 0, None, self._extremes, initial=math.nan)
+        member, missing = self._member.take(places, 1), np.isnan(signals)
+        np.putmask(signals, missing, _ZERO)
+        member.dot(signals, self._sums)
+        member.dot((~missing).astype(np.float32), self._counts)
         inputs = self._work.take(self._tops)
         inputs /= self._work.take(self._bottoms)
         inputs *= self._slope
         inputs += self._shift
-        np.fmax(inputs, _ZERO, inputs)
-        return np.minimum(inputs, _ONE, out=inputs).dot(self._layer)  # type: ignore[no-any-return]
+        np.fmax(inputs, self._zeros, inputs)
+        return np.fmin(inputs, self._ones, inputs).dot(self._layer)  # type: ignore[no-any-return]

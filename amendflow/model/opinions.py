@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -196,5 +196,5 @@ class _OneNode(OneNode):
         self._context[-2] = math.log1p(total * store.count_scale)
         return self._context.dot(self._layer), len(listed) - listed.count(0.0)
 
-    def from_links(self, row: tuple[Array, Floats], own: int, links: Sequence[Link], time: float) -> Context | None:
+    def from_links(self, row: tuple[Array, Floats], own: int, links: Collection[Link], time: float) -> Context | None:
         return self.from_neighbors(row, own, {link[0] for link in links if link[0] >= 0} - {own}, time)

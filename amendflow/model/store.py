@@ -1,7 +1,7 @@
 """The nodes and edges that a model knows, and so what any node takes from its neighbours."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import partial
@@ -267,7 +267,7 @@ class OneNode(ABC):
         """
 
     @abstractmethod
-    def from_links(self, row: tuple[Array, Floats], own: int, links: Sequence[Link], time: float) -> Context | None:
+    def from_links(self, row: tuple[Array, Floats], own: int, links: Collection[Link], time: float) -> Context | None:
         """The same from distinct edges."""
 
 

@@ -1,9 +1,9 @@
 """Nodes and edges that are given as dictionaries, without pandas."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import call, itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from amendflow.graph.edges import Edges
 from amendflow.model.bundle import Bundle
 from amendflow.model.ids import id_text
 from amendflow.model.rows import RowReader
-from amendflow.tables.cells import LARGEST, as_vector
+from amendflow.tables.cells import LARGEST, as_days, as_vector
 from amendflow.tables.columns import Column, Table, column_key
 from amendflow.tables.relations import EdgeLayout
 
@@ -53,24 +53,28 @@ class EdgeReader:
         self._get = itemgetter(*self._names)
         self._places = {"source": 0, "target": 1} | {column_key(name): i for i, name in enumerate(self._names)}
         self._codes = {name: code for code, name in enumerate(layout.types)}
+        self._time = layout.time and _number_reader(layout.time)
+        self._weights = list(map(_number_reader, layout.weights))
+        self._typed, self._type_code = bool(layout.type_column), layout.type_code
 
-    def columns(self, edges: Sequence[Any]) -> list[Sequence[Any]]:
-        """Of at least one edge: the sources and the targets as given, the type codes, the times, then each weight."""
+    def rows(self, edges: Sequence[Any]) -> list[Sequence[Any]]:
+        """Each edge's source and target as given, then its further cells."""
         try:
-            rows: Iterable[Sequence[Any]] = list(map(self._get, edges))
+            return list(map(self._get, edges))
         except (KeyError, TypeError, IndexError):
-            rows = [self._cells(place, edge) for place, edge in enumerate(edges)]
-        sources, targets, *further = zip(*rows, strict=True)
-        layout = self._layout
+            return [self._cells(place, edge) for place, edge in enumerate(edges)]
+
+    def values(self, row: Sequence[Any]) -> tuple[Any, ...]:
+        """Of one of the `rows`: the type's code, the time, then each weight."""
+        code = 0
+        if self._typed:
+            code = self._codes.get(row[2], -1) if type(row[2]) is str else -1
+            code = self._type_code(row[2]) if code < 0 else code
         try:
-            types = list(map(self._code, further.pop(0))) if layout.type_column else (0,) * len(sources)
-            times = _numbers(layout.time, further.pop()) if layout.time else (_NAN,) * len(sources)
-            return [sources, targets, types, times, *map(_numbers, layout.weights, further)]
+            time = self._time(row[-1]) if self._time else _NAN
+            return code, time, *map(call, self._weights, row[2 + self._typed :])
         except InputError as error:
             raise InputError(f"edges.{error}") from None
-
-    def _code(self, cell: Any) -> int:
-        return self._codes[cell] if type(cell) is str and cell in self._codes else self._layout.type_code(cell)
 
     def _cells(self, place: int, edge: Any) -> list[Any]:
         cells: list[Any] = [None] * len(self._names)
@@ -87,16 +91,25 @@ class EdgeReader:
         return [found.get(at) for at in range(len(cells))]
 
 
-def _numbers(column: Column, cells: Sequence[Any]) -> list[float]:
-    """A missing one is always the same NaN object, so that tuples with it compare equal."""
-    if column.kind == "number" and not column.percent:
-        return [c if type(c) in (float, int) and -LARGEST <= c <= LARGEST else _number(column, c) for c in cells]
-    return [_number(column, cell) for cell in cells]
+def _number_reader(column: Column) -> Callable[[Any], float]:
+    """`column.read`, but quick on usual cells. A missing one is always the same NaN, so that tuples compare equal."""
+    plain, dated = column.kind == "number" and not column.percent, column.kind == "date"
 
+    def read(cell: Any) -> float:
+        if cell is None:
+            return _NAN
+        if plain and type(cell) in (float, int) and not abs(cell) > LARGEST:
+            number = cell
+        elif dated:
+            try:
+                number = as_days(cell, column.date_format)
+            except ValueError:
+                number = column.read(cell)
+        else:
+            number = column.read(cell)
+        return number if number == number else _NAN  # type: ignore[no-any-return]
 
-def _number(column: Column, cell: Any) -> float:
-    number = _NAN if cell is None else column.read(cell)
-    return number if number == number else _NAN
+    return read
 
 
 def _vector(features: Any) -> Floats | None:
@@ -143,18 +156,19 @@ class RecordReader:
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._clock = bundle, bundle.store.clock
+        self._read_time = self._clock and _number_reader(self._clock.column)
         self.rows, self.edges = RowReader(bundle.encoder), EdgeReader(bundle.store.layout)
 
     def time(self, features: Any) -> float:
         """When a node appeared, if the model has a clock and `features` says; else NaN."""
-        if not self._clock or not hasattr(features, "keys"):
+        if not self._read_time or not self._clock or not hasattr(features, "keys"):
             return _NAN
         column = self._clock.column
         name = column.name
         if name not in features:
             name = next((other for other in list(features.keys()) if column_key(other) == column_key(name)), name)
         try:
-            return _number(column, features.get(name))
+            return self._read_time(features.get(name))
         except InputError as error:
             raise InputError(f"features.{error}") from None
 
@@ -211,13 +225,11 @@ class RecordReader:
         return x
 
     def _edges(self, edges: Sequence[Any], pairs: list[tuple[int, int]], places: dict[Any, int]) -> Edges:
-        layout, rows = self._bundle.store.layout, []
-        if len(edges):
-            sources, targets, *rest = self.edges.columns(edges)
-            ends = [[places.setdefault(name, len(places)) for name in map(id_text, end)] for end in (sources, targets)]
-            if "" in places:
-                raise InputError(f"edges: each needs {layout.source} and {layout.target}.")
-            rows = list(zip(*ends, *rest, strict=True))
+        layout, given = self._bundle.store.layout, self.edges.rows(edges)
+        ends = [[places.setdefault(id_text(row[end]), len(places)) for row in given] for end in (0, 1)]
+        if "" in places:
+            raise InputError(f"edges: each needs {layout.source} and {layout.target}.")
+        rows = [(*pair, *self.edges.values(row)) for *pair, row in zip(*ends, given, strict=True)]
         # A neighbour is an edge with nothing but its ends, which adds nothing beside another between them.
         linked = {pair for row in rows for pair in (row[:2], row[1::-1])} if pairs and layout.columns else ()
         blank = len(layout.types), *[_NAN] * (1 + len(layout.weights))

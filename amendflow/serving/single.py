@@ -1,13 +1,16 @@
 """One node's neighbours, found in as few steps as can be: the fast path beside `placing`."""
 
+from collections.abc import Container, Sequence, Set
 from functools import cached_property
 from typing import Any
 
 from amendflow.arrays import Array, Floats
 from amendflow.model.bundle import Bundle
 from amendflow.model.ids import id_text
-from amendflow.model.store import Context, OneNode
+from amendflow.model.store import Context, Link, OneNode
 from amendflow.serving.records import EdgeReader
+
+_NOBODY: Set[str] = frozenset()
 
 
 class SingleNode:
@@ -15,6 +18,9 @@ class SingleNode:
 
     def __init__(self, bundle: Bundle, edges: EdgeReader) -> None:
         self._bundle, self._edges, self._row_of = bundle, edges, bundle.ids.__getitem__
+        layout = bundle.store.layout
+        self._directed, self._bare_nodes = int(layout.directed), layout.add_missing_nodes
+        self._ends_only = layout.plain and not layout.add_missing_nodes
 
     @cached_property
     def one(self) -> OneNode:
@@ -25,33 +31,46 @@ class SingleNode:
         self, row: tuple[Array, Floats], names: Any, node_id: Any, edges: Any, time: float
     ) -> tuple[Context | None, int]:
         """The node's context, or `None` if it needs a batch; and how many neighbours are unknown."""
-        bundle, row_of = self._bundle, self._row_of
-        layout, own = bundle.store.layout, -1 if node_id is None else row_of(node_id)
-        if bundle.waiting and id_text(node_id) in bundle.waiting:
+        waiting, row_of = self._bundle.waiting, self._row_of
+        if (waiting and id_text(node_id) in waiting) or (edges and names):
             return None, 0
+        own = -1 if node_id is None else row_of(node_id)
         if edges:
-            sources, targets, types, *rest = self._edges.columns(edges)
-            others = [t if s == node_id else s if t == node_id else node_id for s, t in zip(sources, targets)]  # noqa: B905
-            if names or node_id in others:
-                return None, 0
-            names = others
-        places = list(map(row_of, names))
-        near, unknown = set(places), 0
+            rows = self._edges.rows(edges)
+            if not self._ends_only:
+                return self._from_edges(row, own, node_id, rows, time)
+            # An edge of other nodes gives `None`, which is nobody's id.
+            names = [target if source == node_id else source if target == node_id else None for source, target in rows]
+        near, strangers = set(map(row_of, names)), _NOBODY
         if -1 in near:
-            near.remove(-1)
-            strangers = {id_text(name) for name, at in zip(names, places, strict=True) if at < 0}
-            unknown = len(strangers)
-            if "" in strangers or id_text(node_id) in strangers or (layout.add_missing_nodes and not edges):
+            strangers = {id_text(name) for name in names if row_of(name) < 0}
+            if self._bare_nodes or _unusual(strangers, node_id):
                 return None, 0
-            if layout.add_missing_nodes:
-                bare = {name: -1 - at for at, name in enumerate(strangers)}
-                places = [at if at >= 0 else bare[id_text(name)] for name, at in zip(names, places, strict=True)]
-                unknown = 0
-        if not edges or (layout.plain and not layout.add_missing_nodes):
-            near.discard(own)
-            return self.one.from_neighbors(row, own, near, time), unknown
-        if layout.directed:
-            types = [2 * kind + (source != node_id) for kind, source in zip(types, sources, strict=True)]
-        links = set(zip(places, types, *rest, strict=True))
-        known = [link for link in links if link[0] >= 0] if unknown else list(links)
-        return self.one.from_links(row, own, known, time), unknown
+            near.remove(-1)
+        near.discard(own)
+        return self.one.from_neighbors(row, own, near, time), len(strangers)
+
+    def _from_edges(
+        self, row: tuple[Array, Floats], own: int, node_id: Any, edges: list[Sequence[Any]], time: float
+    ) -> tuple[Context | None, int]:
+        row_of, values, directed = self._row_of, self._edges.values, self._directed
+        links: set[Link] = set()
+        strangers: dict[str, int] = {}
+        for edge in edges:
+            incoming = edge[0] != node_id
+            if incoming and edge[1] != node_id:
+                return None, 0
+            other, found = edge[not incoming], values(edge)
+            if (at := row_of(other)) < 0:
+                at = strangers.setdefault(id_text(other), -1 - len(strangers))
+                if not self._bare_nodes:
+                    continue
+            links.add((at, 2 * found[0] + incoming, *found[1:]) if directed else (at, *found))
+        if strangers and _unusual(strangers, node_id):
+            return None, 0
+        return self.one.from_links(row, own, links, time), 0 if self._bare_nodes else len(strangers)
+
+
+def _unusual(strangers: Container[str], node_id: Any) -> bool:
+    """Whether an unknown id is empty or the node's own."""
+    return "" in strangers or id_text(node_id) in strangers

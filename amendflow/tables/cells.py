@@ -31,6 +31,7 @@ _DECIMAL = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 _ZONE = re.compile(rf"(.*?\d(?: [AP]M)?) ?(?:(?:UTC|GMT)?([+-]\d\d:?\d\d)(?: [A-Z]+)?|({'|'.join(ZONES)}))")
 _LONGEST_DATE = 80
 _BETWEEN_ENTRIES = re.compile(r"\s*[;|]\s*|\s*,\s+|\s+")
+_PLAIN_EPOCH = datetime(1970, 1, 1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -69,6 +70,12 @@ def as_vector(value: Any) -> Floats | None:
 
 def as_days(value: Any, pattern: str | None = None) -> float:
     """A date as days since 1970, NaN if it is missing. Text is ISO 8601, or follows the `strptime` pattern."""
+    try:  # The usual cells, in a fifth of the time.
+        moment = datetime.fromisoformat(value) if type(value) is str else value
+        if moment == moment:
+            return datetime.__sub__(moment, _EPOCH if moment.tzinfo else _PLAIN_EPOCH).total_seconds() / 86_400
+    except (ValueError, TypeError, AttributeError):
+        pass
     text = value.isoformat() if isinstance(value, date) else as_text(value)
     if text.lower() in MISSING:
         return math.nan
