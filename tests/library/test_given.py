@@ -48,9 +48,9 @@ def test_edges_that_name_the_node_by_another_id_are_refused(predictor, row):
 @pytest.mark.parametrize("missing", [None, float("nan"), pd.NA, pd.NaT, ""])
 def test_every_missing_value_of_an_edge_is_missing(missing):
     layout = EdgeLayout(weights=(Column(name="amount", kind="number"),), time=Column(name="time", kind="date"))
-    *_, (time,), (amount,) = EdgeReader(layout).columns(
-        [{"source": 1, "target": 2, "amount": missing, "time": missing}]
-    )
+    reader = EdgeReader(layout)
+    (row,) = reader.rows([{"source": 1, "target": 2, "amount": missing, "time": missing}])
+    _, time, amount = reader.values(row)
     assert time != time and amount != amount
 
 
