@@ -54,7 +54,12 @@ class Explanation:
     neighbors: tuple[Neighbor, ...]
 
     def as_dict(self) -> dict[str, Any]:
-        """As HTTP gives it, beside the prediction."""
+        """As HTTP gives it, beside the prediction.
+
+        Example:
+            >>> len(predictor.explain(row, ["u17"], reasons=2).as_dict()["reasons"])
+            2
+        """
         return {
             "of": self.of,
             "score": self.score,
