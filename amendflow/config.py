@@ -202,6 +202,8 @@ class Config(DecisionSettings, StudentSettings, TeacherSettings, DataSettings):
 
 
 _SHARED_BY_VARIANTS = {"teacher", "ensemble", "variants", "codebook", *TrainingSettings.model_fields}
+OWN_TEACHER = "own"
+"""The setting `teacher` when the graph brings the outputs of the user's own."""
 NAMED_SPLITS = ("random", "public", "column", "time")
 """Any other split is the path of a file."""
 TUNED = ("beta", "gamma", "hops", "mixup_alpha")

@@ -1,14 +1,14 @@
 """The settings whose defaults depend on the graph."""
 
 from amendflow.chosen import chosen
-from amendflow.config import Config
+from amendflow.config import OWN_TEACHER, Config
 from amendflow.errors import InputError, option
 from amendflow.graph.graph import Graph
 from amendflow.methods import is_amend
 from amendflow.tables.columns import Table
 from amendflow.targets.base import MAX_TOLD
 from amendflow.targets.classes import Classes
-from amendflow.teachers import FACT_TEACHERS, OWN
+from amendflow.teachers import FACT_TEACHERS
 
 WIDE = 256
 """More numbers than this in a row are taken for a bag of words or an embedding."""
@@ -25,9 +25,9 @@ def settle(config: Config, graph: Graph) -> Config:
     check_names(config)
     graph.target.check(config.metric, config)
     teachers = set(config.ensemble or (config.teacher,))
-    if OWN in teachers and graph.teacher_logits is None:
+    if OWN_TEACHER in teachers and graph.teacher_logits is None:
         raise InputError(f"Give your own teacher itself, or its predictions, as {option('teacher')}.")
-    if config.codebook and teachers & {OWN, *FACT_TEACHERS}:
+    if config.codebook and teachers & {OWN_TEACHER, *FACT_TEACHERS}:
         raise InputError("A codebook, which vqgraph needs, is part of a graph network. Choose one as the teacher.")
     as_published = not is_amend(config.method) or not config.context
     if config.neighbors == "facts" and as_published:

@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from amendflow.errors import AmendError
 
 _TABLE_PACKAGES = ("duckdb", "onnx", "openpyxl", "pandas", "pyarrow")
-_TRAINING_PACKAGES = ("mlflow", "prefect", "torch")
 
 
 class NotInstalledError(AmendError, ImportError):
@@ -19,8 +18,8 @@ def require_tables(what: str) -> None:
 
 
 def require_whole_product(what: str) -> None:
-    """Raise unless training and tracking are installed. `what` is the command or function that needs them."""
-    if not all(map(find_spec, _TRAINING_PACKAGES)):
+    """Raise in the small package. `what` is the command or function that needs them."""
+    if not find_spec("amendflow.teachers"):
         raise NotInstalledError(
             f"{what} needs the full package amendflow; amendflow-serve only serves exported folders. "
             "Install amendflow with pip, from its wheel or git URL."

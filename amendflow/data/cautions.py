@@ -3,8 +3,8 @@
 import numpy as np
 
 from amendflow.arrays import Array, Floats
-from amendflow.config import Config
-from amendflow.data.source import OWN_TEACHER, Reading
+from amendflow.config import OWN_TEACHER, Config
+from amendflow.data.source import Reading
 from amendflow.errors import option
 from amendflow.graph.graph import Graph, Role
 from amendflow.graph.splits import assign_roles

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from amendflow.config import Config, resolve
+from amendflow.config import OWN_TEACHER, Config, resolve
 from amendflow.data.catalog import load_dataset
 from amendflow.data.cautions import cautions
 from amendflow.data.hetero import from_hetero
@@ -17,7 +17,7 @@ from amendflow.data.labels import as_asked
 from amendflow.data.nx import NETWORKX_OPTIONS, from_networkx
 from amendflow.data.own_teacher import with_own_teacher
 from amendflow.data.pyg import PYG_OPTIONS, from_pyg
-from amendflow.data.source import OWN_TEACHER, Reading, TableOptions, is_own_teacher
+from amendflow.data.source import Reading, TableOptions, is_own_teacher
 from amendflow.data.stores import as_array
 from amendflow.data.tables import from_tables
 from amendflow.errors import InputError, option

@@ -22,8 +22,6 @@ Reading = dict[str, str]
 
 ANY_GRAPH = frozenset({"task", "positive"})
 """The options that do not depend on how a graph is given."""
-OWN_TEACHER = "own"
-"""The setting `teacher` when the graph brings its teacher's outputs."""
 
 
 def is_own_teacher(teacher: Any) -> bool:

@@ -61,7 +61,7 @@ def _arguments(module: nn.Module, data: Any) -> tuple[list[Any], dict[str, Any]]
     def value(name: str) -> Any:
         if isinstance(data, HeteroData):
             return data.collect(name.removesuffix("_dict"), allow_empty=True) or None
-        return data[name] if name in data else None  # noqa: SIM401 - a Data has no `get`
+        return data[name] if name in data else None
 
     if isinstance(module, torch.jit.ScriptModule):
         forward: Any = module.forward

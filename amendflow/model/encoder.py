@@ -197,7 +197,10 @@ class _Tokens:
 
 def _vocabulary(column: Column, values: Array) -> tuple[str, ...]:
     """The most common tokens. One that a single node has could only be memorised."""
-    counts = Counter(chain.from_iterable(map(column.tokens, values)))
+    counts: Counter[str] = Counter()
+    for cell, repeats in Counter(values).items():
+        tokens = column.tokens(cell)
+        counts.update(tokens if repeats == 1 else dict.fromkeys(tokens, repeats))
     common = sorted((token for token, count in counts.items() if count > 1), key=lambda t: (-counts[t], t))
     return tuple(sorted(common[:MAX_TOKENS]))
 

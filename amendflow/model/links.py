@@ -134,6 +134,12 @@ class Links:
         counts = np.bincount(parts.pop("owner"), minlength=size)
         return cls(parts | {"starts": np.concatenate([[0], counts.cumsum()])})
 
+    def among(self, known: Array) -> "Links":
+        """The saved edges whose ends `known` both marks."""
+        kept = np.repeat(known, np.diff(self._starts)) & known[self._stored["other"]]
+        starts = np.concatenate([[0], kept.cumsum()])[self._starts]
+        return Links({name: values[kept] for name, values in self._stored.items()} | {"starts": starts})
+
     def unshared(self) -> "Links":
         """The same saved edges, so that what is added to one is not added to the other."""
         return Links(self._stored | {"starts": self._starts})

@@ -108,7 +108,8 @@ class RampLinear(nn.Module):
         return torch.addcmul(self.weight, self.rise, self.trend.index_select(0, self.source)) * self.gain
 
     def forward(self, steps: Tensor) -> Tensor:
-        return torch.add(-self.mean, steps, alpha=1 / 255) @ self.matrix()
+        matrix = self.matrix()
+        return torch.addmm(self.mean @ matrix, steps.float(), matrix, beta=-1, alpha=1 / 255)
 
 
 class TokenLinear(nn.Module):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,6 +10,9 @@ import scipy.sparse as sp
 from amendflow.arrays import Array, Csr, Nodes
 from amendflow.graph.graph import Graph
 from amendflow.model.links import HalfEdges, Links
+
+_ALL_LINKS: WeakKeyDictionary[Graph, Links] = WeakKeyDictionary()
+"""Sorting a graph's edges is slow, and serves all its views, seeds and trials, and the refit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,9 @@ class View:
         graph = self.graph
         if graph.edge_layout.plain and not graph.clock:
             return Links.of_adjacency(self.adj)
-        edges = graph.all_edges()
-        edges = edges[self.known[edges.source] & self.known[edges.target]]
-        halves = HalfEdges.of(edges, graph.edge_layout, None if graph.times is None else graph.times.take)
-        return Links.of(halves, graph.size, graph.edge_layout.directed)
+        if graph not in _ALL_LINKS:
+            halves = HalfEdges.of(
+                graph.all_edges(), graph.edge_layout, None if graph.times is None else graph.times.take
+            )
+            _ALL_LINKS[graph] = Links.of(halves, graph.size, graph.edge_layout.directed)
+        return _ALL_LINKS[graph] if self.known.all() else _ALL_LINKS[graph].among(self.known)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from amendflow.config import OWN_TEACHER
 from amendflow.registry import Registry
 
 if TYPE_CHECKING:
@@ -16,9 +17,9 @@ TEACHERS = {
 }
 FACT_TEACHERS = {"trees": ("trees",), "blend": ("trees", "network")}
 """The teachers that read neighbour facts, with their members."""
-OWN = "own"
-"""The user's own teacher, whose logits come with the graph."""
-TEACHER_REGISTRY = Registry("teacher", TEACHERS, "amendflow.teachers.base:Teacher", ("auto", *FACT_TEACHERS, OWN))
+TEACHER_REGISTRY = Registry(
+    "teacher", TEACHERS, "amendflow.teachers.base:Teacher", ("auto", *FACT_TEACHERS, OWN_TEACHER)
+)
 
 
 def teacher_class(name: str) -> "type[Teacher]":

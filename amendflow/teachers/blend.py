@@ -28,7 +28,7 @@ MADE_UP, SWAPPED = 2.0, 0.25
 """For each real row the student gets that many made-up ones, in which this share of the facts is another row's."""
 MORE_ROUNDS = 1.2
 """A refit has more rows, which bear more trees."""
-_MIN_MADE_UP, _MAX_MADE_UP = 10_000, 150_000
+_MIN_MADE_UP, _MAX_MADE_UP = 10_000, 100_000
 _BLEND_STEPS = 4
 
 Member = Callable[[Floats, Nodes], Floats]
@@ -58,7 +58,7 @@ class Blend:
             valid = self._served[Role.VALID], data.graph.y[data.validation]
         train = examples.facts, data.graph.y[examples.nodes]
         # Every second member cuts at random, so that members err in different ways.
-        given = tree_settings(settings, self._rng) | {"extra_trees": len(self._rounds) % 2 == 1}
+        given = tree_settings(settings, len(examples.nodes), self._rng) | {"extra_trees": len(self._rounds) % 2 == 1}
         trees = Trees.fit(data.target, train, valid, rounds, given)
         self._rounds.append(trees.rounds)
         self._add("trees", trees.mean, trees.weights())

@@ -65,13 +65,13 @@ class FactNetwork(nn.Module):
         target, loss, rows = data.target, losses_for(data.target).labels, np.arange(len(inputs))
         y, steps = to_device(data.train_y[examples.nodes], device), resident(torch.from_numpy(inputs), device)
         valid_inputs = None if valid is None else self._encoding.inputs(valid)
-        far = torch.from_numpy(np.flatnonzero(~examples.own[self._encoding.ramps.source])).to(steps.device)
-        nothing = to_device(self._encoding.inputs(examples.without_edges(examples.facts[:1])), steps.device)[:, far]
-        alone = examples.alone_share
+        own = to_device(examples.own[self._encoding.ramps.source], steps.device)
+        nothing = to_device(self._encoding.inputs(examples.without_edges(examples.facts[:1])), steps.device) * ~own
+        share = examples.alone_share
 
         def losses(batch: Nodes) -> Losses:
             given = take(steps, batch)
-            given[: round(alone * len(batch)), far] = nothing
+            given[: round(share * len(batch))].mul_(own).add_(nothing)
             logits = self(given, examples.nodes[batch])
             return {"total": loss(logits.flatten(0, 1), take(y, np.tile(batch, MEMBERS)))}
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from amendflow.arrays import Floats, Nodes
-from amendflow.config import Config, TeacherSettings
+from amendflow.config import OWN_TEACHER, Config, TeacherSettings
 from amendflow.graph.graph import Role
 from amendflow.nn.batching import EdgeFinder, in_order
 from amendflow.nn.fit import Curve, Losses, Schedule, decay_for, fit
@@ -19,7 +19,7 @@ from amendflow.nn.tensors import take, to_device
 from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared
 from amendflow.targets.base import Target
-from amendflow.teachers import FACT_TEACHERS, OWN, teacher_class
+from amendflow.teachers import FACT_TEACHERS, teacher_class
 from amendflow.teachers.codebook import Codebook
 from amendflow.teachers.ensemble import combine
 from amendflow.teachers.inputs import Features, Inputs
@@ -117,7 +117,7 @@ def _memory_needed(data: Prepared, config: Config) -> float:
 def _teach_one(
     name: str, data: Prepared, config: Config, rng: np.random.Generator, observer: Observer
 ) -> TeacherOutputs:
-    if name == OWN:
+    if name == OWN_TEACHER:
         assert data.graph.teacher_logits is not None
         given = (data.target.from_teacher(data.graph.teacher_logits),) * len(data.views)
         return replace(TeacherOutputs.of_logits(given), weights=note("own"))

@@ -14,6 +14,7 @@ from amendflow.targets.base import Target
 
 MAX_ROUNDS = 600
 _PATIENCE = 25
+_MANY_ROWS = 40_000
 _TREES_TO_RANK = 80
 """For one output. Ranking facts needs far fewer trees than predicting does."""
 
@@ -65,10 +66,10 @@ class Trees:
         return {f"booster{place}": np.frombuffer(text, np.uint8) for place, text in enumerate(texts)}
 
 
-def tree_settings(settings: TeacherSettings, rng: np.random.Generator) -> dict[str, Any]:
-    """Under LightGBM's names."""
+def tree_settings(settings: TeacherSettings, rows: int, rng: np.random.Generator) -> dict[str, Any]:
+    """Under LightGBM's names. Many `rows` bear longer steps, and would take too many short ones."""
     return {
-        "learning_rate": settings.tree_rate,
+        "learning_rate": min(settings.tree_rate * max(rows / _MANY_ROWS, 1) ** 0.5, 1),
         "num_leaves": settings.tree_leaves,
         "min_data_in_leaf": settings.tree_min_rows,
         "feature_fraction": settings.tree_columns,
@@ -82,7 +83,10 @@ def tree_settings(settings: TeacherSettings, rng: np.random.Generator) -> dict[s
 
 def gains(target: Target, facts: Floats, y: Array, rng: np.random.Generator) -> Floats:
     """How much of the loss each fact takes away in a quick, coarse fit."""
-    settings = tree_settings(TeacherSettings(tree_rate=0.12), rng) | {"max_bin": 31, "bagging_fraction": 0.6}
+    settings = tree_settings(TeacherSettings(tree_rate=0.12), len(facts), rng) | {
+        "max_bin": 31,
+        "bagging_fraction": 0.6,
+    }
     rounds = max(round(_TREES_TO_RANK / len(target.told) ** 0.5), 10)
     trees = Trees.fit(target, (facts, y), None, [rounds] * target.width, settings)
     found = np.array([booster.feature_importance("gain") for booster in trees.boosters])

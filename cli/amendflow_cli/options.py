@@ -117,8 +117,8 @@ def build_job(
     *,
     under: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
 ) -> "Job":
-    from amendflow.config import read_settings
-    from amendflow.data.source import OWN_TEACHER, Source, is_own_teacher
+    from amendflow.config import OWN_TEACHER, read_settings
+    from amendflow.data.source import Source, is_own_teacher
     from amendflow.validation import validated
     from amendflow_flows.job import Job
 

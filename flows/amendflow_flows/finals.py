@@ -12,11 +12,10 @@ from typing import Any
 
 from optuna.trial import TrialState
 
-from amendflow.config import TeacherSettings
+from amendflow.config import OWN_TEACHER, TeacherSettings
 from amendflow.defaults import settle
 from amendflow.graph.graph import Graph
 from amendflow.methods import is_amend
-from amendflow.teachers import OWN
 from amendflow_flows.study import LOSS, Study, merit
 
 DRAWS = 3
@@ -120,7 +119,12 @@ def averaged(study: Study, base: Finalist, graph: Graph, held: Collection[str]) 
     The `held` settings are the user's to choose.
     """
     settled = settle(study.config.replace(**base.changes), graph)
-    if settled.preset == "paper" or not is_amend(settled.method) or settled.teacher == OWN or "variants" in held:
+    if (
+        settled.preset == "paper"
+        or not is_amend(settled.method)
+        or settled.teacher == OWN_TEACHER
+        or "variants" in held
+    ):
         return None
     taught = [trial.user_attrs for trial in study.trials.values() if trial.state != TrialState.FAIL]
     taught.sort(key=lambda trial: -merit(trial["teacher"], study.ranked_by))

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from amendflow.config import Config
+from amendflow.config import OWN_TEACHER, Config
 from amendflow.methods import is_amend
-from amendflow.teachers import FACT_TEACHERS, OWN
+from amendflow.teachers import FACT_TEACHERS
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ FACTS: Space = {
     "gamma": Range(0.3, 10.0, log=True),
     # Facts reach two hops at most. Only a graph network among the teachers sees further.
     "hops": Range(1, 4),
-    "facts": (None, 32, 64, 96),
+    "facts": (None, 40, 96, 128),
 }
 TREES: Space = {
     "tree_rate": Range(0.03, 0.12, log=True),
@@ -53,7 +53,7 @@ NETWORK: Space = {
     "teacher_dropout": Range(0.0, 0.6),
     "teacher_weight_decay": Range(0.3, 8.0, log=True),
     "teacher_hidden": (32, 64, 128),
-    "teacher_layers": (None, 2),
+    "teacher_layers": (None, 1, 3),
 }
 
 
@@ -75,7 +75,7 @@ def space_for(settled: Config, fixed: Collection[str], own: Mapping[str, Dimensi
     if settled.preset != "paper":
         space |= STUDENT
         if settled.neighbors == "facts":
-            teachers = set(settled.ensemble or (settled.teacher,)) - {OWN}
+            teachers = set(settled.ensemble or (settled.teacher,)) - {OWN_TEACHER}
             members = {member for name in teachers for member in FACT_TEACHERS.get(name, ("network",))}
             space |= FACTS | (TREES if "trees" in members else {}) | (NETWORK if "network" in members else {})
         if settled.epochs:

@@ -11,13 +11,14 @@ import pytest
 
 import amendflow
 from amendflow import Config, Predictor
+from amendflow.config import OWN_TEACHER
 from amendflow.graph.graph import Role
 from amendflow.methods import is_amend
 from amendflow.serving.files import predict_file
 from amendflow.serving.onnx_model import to_onnx
 from amendflow.students import METHODS, method_class
 from amendflow.targets import AnyTarget
-from amendflow.teachers import FACT_TEACHERS, OWN, TEACHERS
+from amendflow.teachers import FACT_TEACHERS, TEACHERS
 from tests.helpers import add_in_steps, records, same_weights
 from tests.planted import COMMUNITIES, SIZE, TASKS, best_guess, planted_tables
 
@@ -55,7 +56,7 @@ class Case(NamedTuple):
 
 
 def covering_cases():
-    teachers = [*TEACHERS, *FACT_TEACHERS, OWN]
+    teachers = [*TEACHERS, *FACT_TEACHERS, OWN_TEACHER]
     tasks = [target.model_fields["task"].default for target in get_args(get_args(AnyTarget)[0])]
     every = map(Case._make, product(teachers, METHODS, tasks, [*choices("setting"), IN_TIME], choices("neighbors")))
     unmet, chosen = {case: case.meetings() for case in every if case.possible()}, []
@@ -77,7 +78,7 @@ class Trial:
             self.nodes["joined"] = np.arange(SIZE) // 4
             self.options |= {"setting": "inductive", "time_column": "joined", "val_share": 0.15, "test_share": 0.35}
             self.options |= {"score_after": str(SCORE_AFTER), "label_delay": str(LABEL_DELAY)}
-        if case.teacher == OWN:
+        if case.teacher == OWN_TEACHER:
             self.options["teacher"] = self.task.teacher(0.9 * np.eye(COMMUNITIES)[COMMUNITY] + 0.1 / COMMUNITIES)
         self.result = self.train(self.nodes, EDGES)
         self.predictor = self.result.predictor
