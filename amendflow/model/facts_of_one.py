@@ -126,7 +126,7 @@ class FactsOfOne(OneNode):
         if len(self._extremes):
             signed = signals.take(self._extreme_signals, 1)
             signed *= self._signs.take(places, 0)
-            np.fmax.reduce(signed, 0, None, self._extremes, initial=math.nan)
+            np.fmax.reduce(signed, out=self._extremes, initial=math.nan)
         member, missing = self._member.take(places, 1), np.isnan(signals)
         np.putmask(signals, missing, _ZERO)
         member.dot(signals, self._sums)

@@ -28,7 +28,7 @@ def answer_batch(version: Version, body: bytes) -> dict[str, Any]:
     for place, node in enumerate(nodes):
         if node.edges:
             try:
-                reader.columns(node.edges)
+                list(map(reader.values, reader.rows(node.edges)))
             except InputError as error:
                 raise InputError(f"nodes.{place}: {error}") from None
             if node.id is None:

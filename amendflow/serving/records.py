@@ -107,7 +107,7 @@ def _number_reader(column: Column) -> Callable[[Any], float]:
                 number = column.read(cell)
         else:
             number = column.read(cell)
-        return number if number == number else _NAN  # type: ignore[no-any-return]
+        return number if number == number else _NAN
 
     return read
 
