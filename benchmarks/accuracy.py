@@ -17,6 +17,7 @@ from amendflow.graph.graph import Graph, from_matrices
 from amendflow_flows.benchmark.tables import difference, spread
 
 SEEDS = {"cora": 10, "citeseer": 10, "pubmed": 3, "photo": 3, "computers": 3, "cs": 3, "physics": 3}
+SHOWN = ("teacher", "student", "student_no_edges", "mlp")
 FIXED_SPLITS = ("photo", "computers", "cs", "physics")
 
 
@@ -25,7 +26,7 @@ def _runs(graph: Graph, seeds: int, first: int = 0, **settings: Any) -> list[ame
 
 
 def _scores(runs: list[amendflow.Result], metric: str = "accuracy") -> list[str]:
-    found = [model for model in MODELS if model in runs[0].scores]
+    found = [model for model in SHOWN if model in runs[0].scores]
     return [spread([100 * run.scores[model][metric] for run in runs]) for model in found]
 
 
@@ -33,7 +34,7 @@ def margins() -> Iterator[list[str]]:
     """The default's two close races on new nodes, over more seeds than the tables can afford."""
     races = (("student", "teacher"), ("student_no_edges", "mlp"))
     yield ["graph", *(f"{MODELS[ours]} − {MODELS[theirs]}" for ours, theirs in races)]
-    scores: dict[str, list[list[float]]] = {model: [] for model in MODELS}
+    scores: dict[str, list[list[float]]] = {model: [] for model in SHOWN}
     for name in SEEDS:
         runs = _runs(load_dataset(name), 20, 1000, compare_mlp=True)
         for model, by_graph in scores.items():
@@ -55,7 +56,7 @@ def best() -> Iterator[list[str]]:
 
 
 def hard() -> Iterator[list[str]]:
-    yield ["graph", *MODELS.values()]
+    yield ["graph", *(MODELS[model] for model in SHOWN)]
     for name, seeds in SEEDS.items():
         runs = _runs(load_dataset(name), seeds, labels_per_class=20, compare_mlp=True)
         yield [f"{name}, 20 labels per class", *_scores(runs)]
