@@ -8,11 +8,12 @@ RUN apt-get update \
     && useradd --create-home --uid 1000 amend \
     && install -d -o amend -g amend /data
 
-# The stack gives no service a GPU. Name an index of torch builds without CUDA here, and the image is several GB smaller.
-ARG TORCH_INDEX=
+# The stack gives no service a GPU, and torch without CUDA is several GB smaller. uv knows where each build is.
+ARG TORCH_BACKEND=cpu
 WORKDIR /src
 COPY constraints.txt ./
-RUN pip install --no-cache-dir --constraint constraints.txt ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
+RUN pip install --no-cache-dir uv \
+    && uv pip install --system --no-cache --constraint constraints.txt --torch-backend "$TORCH_BACKEND" torch
 
 # The dependencies come before the source, so that an edit reinstalls amendflow alone.
 COPY pyproject.toml ./

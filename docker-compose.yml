@@ -42,7 +42,7 @@ services:
     build:
       context: .
       args:
-        TORCH_INDEX: ${TORCH_INDEX:-}
+        TORCH_BACKEND: ${TORCH_BACKEND:-cpu}
     pull_policy: build
     command: [mlflow, server, --host, 0.0.0.0, --port, "5000", --workers, "2", --artifacts-destination, /data/artifacts]
     environment:
