@@ -28,6 +28,8 @@ MADE_UP, SWAPPED = 2.0, 0.25
 """For each real row the student gets that many made-up ones, in which this share of the facts is another row's."""
 MORE_ROUNDS = 1.2
 """A refit has more rows, which bear more trees."""
+FREEDOMS = (1.0, 3.0, 0.4, 1.7)
+"""Graphs differ in how much fitting they bear, so an ensemble's members of one kind take these in turn."""
 _MIN_MADE_UP, _MAX_MADE_UP = 10_000, 100_000
 _BLEND_STEPS = 4
 
@@ -45,7 +47,7 @@ class Blend:
         self._data, self._settings, self._rng, self._earlier = data, settings, rng, earlier
         self.recipe, self._examples, self._encoding = choose_facts(data, settings, rng)
         self._served = {role: served_facts(data, self.recipe, role) for role in (Role.VALID, Role.TEST) if not earlier}
-        self._members: dict[str, list[Member]] = {}
+        self._members: dict[str, Member] = {}
         self._weights: dict[str, Array] = {}
         self._rounds: list[list[int]] = []
         self._curve: Curve = []
@@ -64,42 +66,43 @@ class Blend:
         self._add("trees", trees.mean, trees.weights())
 
     def add_network(self, settings: TeacherSettings, observer: Observer) -> None:
-        inputs, earlier = self._encoding.inputs(self._examples.facts), len(self._members.get("network", ()))
+        inputs, earlier = self._encoding.inputs(self._examples.facts), len(self._named("network"))
         network = FactNetwork(self._data, self._encoding, inputs, settings)
         observer = Renamed(observer, f"{earlier + 1}-network") if earlier else observer
         self._curve += network.learn(self._examples, inputs, self._served.get(Role.VALID), self._rng, observer)
         self._add("network", network.mean, saved_network("facts", network, settings))
 
+    def _named(self, kind: str) -> list[str]:
+        return [name for name in self._members if name.startswith(kind)]
+
     def _add(self, kind: str, member: Member, weights: dict[str, Array]) -> None:
-        members = self._members.setdefault(kind, [])
-        self._weights |= {f"{kind}{len(members)}.{name}": values for name, values in weights.items()}
-        members.append(member)
+        name = f"{kind}-{len(self._named(kind)) + 1}"
+        self._members[name] = member
+        self._weights |= under(name, weights)
 
     def _means(self, facts: Floats, nodes: Nodes, view: int, others: TeacherOutputs | None) -> dict[str, Floats]:
-        """What each kind of member says. `others` are teachers that read the graph itself."""
-        means = {
-            kind: np.mean([one(facts, nodes) for one in members], axis=0) for kind, members in self._members.items()
-        }
+        """What each member says. `others` are teachers that read the graph itself."""
+        means = {name: member(facts, nodes) for name, member in self._members.items()}
         return means | ({"graph": self._data.target.mean(others.logits[view][nodes])} if others else {})
 
     def _mixed(self, means: dict[str, Floats], shares: dict[str, float]) -> Floats:
-        weights = np.array([shares[kind] for kind in means], np.float32)
+        weights = np.array([shares[name] for name in means], np.float32)
         return self._data.target.logits(np.average(list(means.values()), axis=0, weights=weights))
 
     def _shares(self, means: dict[str, Floats]) -> dict[str, float]:
-        """Each kind starts with one vote, and further votes go where they lower the validation loss most."""
+        """Each member starts with one vote, and further votes go where they lower the validation loss most."""
         data, votes = self._data, dict.fromkeys(means, 1.0)
         for _ in range(_BLEND_STEPS * (len(means) - 1)):
-            options = [votes | {kind: votes[kind] + 1} for kind in means]
+            options = [votes | {name: votes[name] + 1} for name in means]
             votes = min(options, key=lambda v: data.target.loss(self._mixed(means, v), data.graph.y[data.validation]))
-        return {kind: count / sum(votes.values()) for kind, count in votes.items()}
+        return {name: count / sum(votes.values()) for name, count in votes.items()}
 
     def held_out_logits(self, kind: str) -> tuple[Floats, ...]:
         """By view, what one kind of member says of the held-out nodes."""
         data, found = self._data, self._by_view()
         for role, facts in self._served.items():
             nodes = data.held_out(role)
-            mean = np.mean([member(facts, nodes) for member in self._members[kind]], axis=0)
+            mean = np.mean([self._members[name](facts, nodes) for name in self._named(kind)], axis=0)
             found[data.arrival(role)][nodes] = data.target.logits(mean)
         return found
 
@@ -133,7 +136,7 @@ class Blend:
             curve=plain.curve + self._curve,
             lessons=lessons,
             choices=Choices(rounds=self._rounds, shares=shares),
-            trees=self.held_out_logits("trees") if "trees" in self._members else (),
+            trees=self.held_out_logits("trees") if self._named("trees") else (),
         )
 
     def _lessons(self, shares: dict[str, float], others: TeacherOutputs | None) -> Lessons:
@@ -154,9 +157,11 @@ class Blend:
             alone = rng.random(count) < 1.5 * examples.alone_share
             made[alone] = examples.without_edges(made[alone])
             means = self._means(made, nodes[base], 0, None)
-            # Only the network has seen every node without its edges.
-            means = {kind: np.where(alone[:, None], means.get("network", mean), mean) for kind, mean in means.items()}
-            logits = np.vstack([logits, self._mixed(means, shares)])
+            told = self._mixed(means, shares)
+            # Only networks have seen every node without its edges.
+            if networks := {name: means[name][alone] for name in self._named("network")}:
+                told[alone] = self._mixed(networks, shares)
+            logits = np.vstack([logits, told])
             nodes, facts = np.append(nodes, nodes[base]), np.vstack([facts, made])
         valid = self._served.get(Role.VALID, facts[:0])
         inputs, valid = self._encoding.inputs(facts), self._encoding.inputs(valid)
@@ -174,9 +179,16 @@ def blend(
 ) -> TeacherOutputs:
     """Fit the `members`, each `trees` or `network`, and blend them with `others`. Variants share their facts."""
     teacher = Blend(data, settings, rng, earlier)
-    for variant, member in product(settings.members(), members):
+    for variant, (place, member) in product(settings.members(), enumerate(members)):
+        own = _with_freedom(variant, FREEDOMS[members[:place].count(member) % len(FREEDOMS)])
         if member == "trees":
-            teacher.add_trees(variant)
+            teacher.add_trees(own)
         else:
-            teacher.add_network(variant, observer)
+            teacher.add_network(own, observer)
     return teacher.outputs(others)
+
+
+def _with_freedom(settings: TeacherSettings, freedom: float) -> TeacherSettings:
+    leaves, dropout = max(round(settings.tree_leaves * freedom), 2), settings.teacher_dropout ** (freedom**0.5)
+    changes = {"tree_leaves": leaves, "teacher_dropout": dropout}
+    return settings.model_copy(update=changes | {"teacher_weight_decay": settings.teacher_weight_decay / freedom})

@@ -22,7 +22,7 @@ class Choices(BaseModel):
     rounds: list[list[int]]
     """Of each booster of each tree member."""
     shares: dict[str, float]
-    """Of each kind of member."""
+    """Of each member."""
 
 
 @dataclass(frozen=True, eq=False)

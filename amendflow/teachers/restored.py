@@ -29,7 +29,7 @@ def held_out_logits(weights: Weights, data: Prepared, role: Role) -> Floats:
             assert data.graph.teacher_logits is not None
             return data.target.from_teacher(data.graph.teacher_logits)[nodes]
         case "ensemble":
-            return np.asarray(np.mean([held_out_logits(one, data, role) for one in _numbered(weights, "")], axis=0))
+            return np.asarray(np.mean([held_out_logits(one, data, role) for one in _numbered(weights)], axis=0))
         case "blend":
             return _blended(weights, data, role)
     view, (model, features) = data.views[data.arrival(role)], graph_network(weights, data)
@@ -52,11 +52,11 @@ def _blended(weights: Weights, data: Prepared, role: Role) -> Floats:
     known = labels_before(data, role if about["neighbors"] == "facts" else Role.TRAIN)
     store = fact_store(data, Recipe.restore(about["recipe"], arrays), role, known)
     facts, encoding, means = store.neighborhoods(data.batch(nodes)).values, restore_encoding(arrays), []
-    for kind in about["shares"]:
-        if kind == "graph":
-            means.append(data.target.mean(held_out_logits(group_of(weights, kind), data, role)))
+    for name in about["shares"]:
+        if name == "graph":
+            means.append(data.target.mean(held_out_logits(group_of(weights, name), data, role)))
         else:
-            means.append(np.mean([_member(one, data, encoding, facts, nodes) for one in _numbered(weights, kind)], 0))
+            means.append(_member(group_of(weights, name), data, encoding, facts, nodes))
     return data.target.logits(np.average(means, axis=0, weights=np.array([*about["shares"].values()], np.float32)))
 
 
@@ -75,8 +75,8 @@ def _member(weights: Weights, data: Prepared, encoding: FactEncoding, facts: Flo
         return network.mean(facts, nodes)
 
 
-def _numbered(weights: Weights, prefix: str) -> list[Weights]:
-    return list(takewhile(bool, (group_of(weights, f"{prefix}{place}") for place in count())))
+def _numbered(weights: Weights) -> list[Weights]:
+    return list(takewhile(bool, (group_of(weights, str(place)) for place in count())))
 
 
 def _settings(weights: Weights) -> TeacherSettings:
