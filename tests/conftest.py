@@ -81,4 +81,4 @@ def prefect_api(tmp_path_factory):
 
 @pytest.fixture
 def amend(tmp_path, prefect_api):
-    return Shell(tmp_path, PREFECT_API_URL=prefect_api)
+    return Shell(tmp_path, PREFECT_API_URL=prefect_api).with_database()

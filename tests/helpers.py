@@ -1,13 +1,18 @@
 """Small graphs, and ways to drive the real `amend` command."""
 
+import atexit
 import json
 import os
 import re
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -23,6 +28,7 @@ from amendflow.graph.graph import from_matrices
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 QUICK = ["--dataset", "demo:400"]
+BRIEFLY = ["--set", "epochs=4", "--set", "teacher_epochs=4"]
 SABOTEUR = ROOT / "tests/saboteur.py"
 
 
@@ -72,21 +78,54 @@ def wait_for(condition, seconds=120, every=0.1):
     return found
 
 
-class Shell:
-    """A working directory with a workspace of its own."""
+@cache
+def forks():
+    """Starts `fork_server.py`. Returns its folder, whose `bin/python` and `bin/amend` run in forks."""
+    folder = Path(tempfile.mkdtemp(prefix="forks-"))
+    command = [sys.executable, ROOT / "tests/fork_server.py", folder]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(server.communicate)
+    client = [sys.executable, "-IS", ROOT / "tests/fork_client.py", folder / "socket"]
+    (folder / "bin").mkdir()
+    for name, script in {"python": [], "amend": [BIN / "amend"]}.items():
+        (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, client + script))} "$@"\n')
+        (folder / "bin" / name).chmod(0o755)
+    assert server.stdout.readline() == b"ready\n"
+    return folder
 
-    def __init__(self, folder, **environment):
-        self.folder, self.home = folder, folder / "mlruns"
+
+class Shell:
+    """A working directory with a workspace of its own.
+
+    Its programs run in forks of a process that has imported the libraries. With `fresh`, here or on one command,
+    they start a new interpreter: for tests of imports, of what is read at start-up, and of a process's children.
+    What a command itself starts is always fresh.
+    """
+
+    def __init__(self, folder, fresh=False, **environment):
+        self.folder, self.home, self.fresh = folder, folder / "mlruns", fresh
         folder.mkdir(exist_ok=True)
         self.environment = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "200", **environment}
         self.started = 0
+
+    def with_database(self):
+        """Gives the workspace an empty MLflow database, which its first command would take seconds to make."""
+        self.home.mkdir()
+        shutil.copy(forks() / "mlruns/mlflow.db", self.home)
+        return self
+
+    def command(self, program, arguments, fresh):
+        if fresh or self.fresh:
+            return [BIN / program, *map(str, arguments)]
+        return [forks() / "bin/python", *[BIN / program] * (program != "python"), *map(str, arguments)]
 
     def env(self, **more):
         # The marker is how `processes` finds everything that this shell's commands started.
         return {**os.environ, "TEST_SHELL": str(self.folder), **self.environment, **more}
 
-    def __call__(self, *arguments, status=0, program="amend", **environment):
-        command = [BIN / program, *map(str, arguments)]
+    def __call__(self, *arguments, status=0, program="amend", fresh=False, **environment):
+        command = self.command(program, arguments, fresh)
         done = subprocess.run(
             command, cwd=self.folder, env=self.env(**environment), capture_output=True, text=True, timeout=600
         )
@@ -98,13 +137,13 @@ class Shell:
         return json.loads(self(*arguments, "--json", **environment).stdout)
 
     @contextmanager
-    def background(self, *arguments, program="amend", **environment):
-        """Yields the process. `process.said()` is its output so far."""
+    def background(self, *arguments, program="amend", fresh=False, **environment):
+        """Yields the process. `process.said()` is its output so far, and `process.signal(n)` signals its group."""
         self.started += 1
         log = self.folder / f"background-{self.started}.log"
         with log.open("w") as file:
             process = subprocess.Popen(
-                [BIN / program, *map(str, arguments)],
+                self.command(program, arguments, fresh),
                 cwd=self.folder,
                 env=self.env(**environment),
                 stdout=file,
@@ -119,9 +158,13 @@ class Shell:
                 assert process.poll() is None, process.said()
                 return re.search(after + r"\s*(http://127.0.0.1:\d+)", process.said())
 
-            return wait_for(find)[1]
+            return wait_for(find, 240)[1]
 
-        process.address = address
+        def send(number):
+            forked = not (fresh or self.fresh)
+            os.killpg(process.pid, signal.SIGUSR1 if forked and number == signal.SIGKILL else number)
+
+        process.address, process.signal = address, send
         try:
             yield process
         finally:

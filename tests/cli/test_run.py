@@ -6,13 +6,14 @@ import pytest
 
 import amendflow
 from amendflow.config import Config
-from tests.helpers import QUICK, Shell, call_prefect, wait_for
+from amendflow.evaluation.names import MODELS
+from tests.helpers import BRIEFLY, QUICK, Shell, call_prefect, wait_for
 
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory, prefect_api):
     amend = Shell(tmp_path_factory.mktemp("run"), PREFECT_API_URL=prefect_api)
-    return amend, amend("run", *QUICK, "--beta", 1, "--seed", 4, "--seeds", 2, "--json")
+    return amend, amend("run", *QUICK, "--beta", 1, "--seed", 4, "--seeds", 2, "--json", fresh=True)
 
 
 def test_json_has_each_seeds_scores_and_they_are_those_of_the_library(first):
@@ -20,7 +21,8 @@ def test_json_has_each_seeds_scores_and_they_are_those_of_the_library(first):
     assert [run["seed"] for run in runs] == [4, 5]
     for run in runs:
         scores = amendflow.distill("demo:400", beta=1, seed=run["seed"]).scores
-        assert {model: run[model] for model in ("teacher", "student", "student_no_edges")} == scores
+        assert {"teacher", "student", "student_no_edges"} <= scores.keys()
+        assert {model: run[model] for model in MODELS if model in run} == scores
         assert all(run["seconds"][stage] > 0 for stage in ("prepare", "teacher", "student", "evaluate"))
 
 
@@ -67,33 +69,37 @@ def test_the_ui_refuses_a_misspelt_name(first):
 
 
 def test_a_run_records_enough_to_be_repeated(amend, tables):
-    from amendflow_flows.tracking.replay import recorded
+    from amendflow_flows.tracking.replay import differences, recorded
     from amendflow_flows.tracking.store import Store
     from amendflow_flows.workspace import Workspace
 
     nodes, edges = (amend.folder / name for name in ("nodes.csv", "edges.csv"))
     tables[0].to_csv(nodes, index=False)
     tables[1].to_csv(edges, index=False)
-    options = ["--drop", "last_ticket", "--time-column", "joined", "--set", "epochs=3", "--name", "mine"]
+    options = ["--drop", "last_ticket", "--time-column", "joined", *BRIEFLY, "--name", "mine"]
     run = amend.json("run", "--nodes", nodes.name, "--edges", edges.name, *options, "--seeds", 2)["runs"][1]
     store = Store(Workspace(amend.home))
     replay = recorded(store, run["run_id"][:8])
     assert (replay.name, replay.source.nodes, replay.source.edges) == ("mine", nodes, edges)
     graph, _ = replay.source.load()
-    assert replay.data_change(graph) is None
-    assert amendflow.distill(graph, **replay.settings).scores["student"] == run["student"]
+    assert differences(store, replay.run_id, graph) == {}
+    assert amendflow.distill(graph, **replay.settings(same_model=True)).scores["student"] == run["student"]
     (logged,) = store.client.get_run(run["run_id"]).inputs.dataset_inputs
     assert (logged.dataset.digest, json.loads(logged.dataset.source)["uri"]) == (graph.fingerprint, str(nodes))
     tables[1][:-50].to_csv(edges, index=False)
-    assert "data has changed" in replay.data_change(replay.source.load()[0])
+    assert "data has changed" in differences(store, replay.run_id, replay.source.load()[0])["data"]
 
 
 def test_the_stages_are_prefect_tasks(first, prefect_api):
+    amend, done = first
+    run = amend.mlflow().get_run(json.loads(done.stdout)["runs"][0]["run_id"])
+    which = {"flow_runs": {"id": {"any_": [run.data.tags["prefect.flow_run_id"]]}}}
+
     def names():
-        found = call_prefect(prefect_api.removesuffix("/api"), "task_runs/filter")
+        found = call_prefect(prefect_api.removesuffix("/api"), "task_runs/filter", which)
         return {task["name"].partition(",")[0] for task in found if task["state_type"] == "COMPLETED"}
 
-    wait_for(lambda: {"prepare", "teacher", "student", "evaluate"} <= names(), 30)
+    wait_for(lambda: {"prepare", "teacher", "distil", "evaluate"} <= names())
 
 
 def test_another_beta_trains_only_the_student_and_a_cut_cache_file_is_rebuilt(first):

@@ -13,7 +13,7 @@ STUDY = ["tune", *QUICK, "--trials", 6, "--set", "teacher_epochs=4"]
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory, prefect_api):
-    amend = Shell(tmp_path_factory.mktemp("tune"), PREFECT_API_URL=prefect_api)
+    amend = Shell(tmp_path_factory.mktemp("tune"), PREFECT_API_URL=prefect_api).with_database()
     return amend, amend.json(*STUDY)
 
 
@@ -61,7 +61,7 @@ def test_the_config_file_reproduces_the_best_and_a_finished_study_is_not_scored_
 def test_a_killed_study_resumes_to_the_same_trials(whole, amend):
     with amend.background(SABOTEUR, "pause", "distil", 5, *STUDY, program="python") as process:
         wait_for((amend.folder / "paused").exists)
-        process.send_signal(signal.SIGKILL)
+        process.signal(signal.SIGKILL)
         process.wait()
     resumed = amend.json(*STUDY)
     assert (resumed["trials"], resumed["best_params"]) == (6, whole[1]["best_params"])

@@ -226,12 +226,12 @@ def test_the_journal_is_optional_private_and_spares_other_files(folders, tmp_pat
 
 def test_a_journal_needs_a_model_that_holds_edges(tmp_path):
     old = ROOT / "tests/fixtures/bundle-2"
-    assert "Retrain" in Shell(tmp_path)("serve", old, "--journal", "journal", "--port", 0, status=2).stderr
+    assert "Retrain" in Shell(tmp_path, fresh=True)("serve", old, "--journal", "journal", "--port", 0, status=2).stderr
 
 
 def test_workers_agree_and_what_they_acknowledged_survives_a_new_model_and_sigkill(folders, tmp_path):
     """Each request adds two nodes that are linked to one known node, so a reader must find it an even number."""
-    shell = Shell(tmp_path, AMEND_TOKEN="secret", TMPDIR=str(tmp_path))
+    shell = Shell(tmp_path, fresh=True, AMEND_TOKEN="secret", TMPDIR=str(tmp_path))
     command = ["serve", "model", "--journal", "journal", "--port", 0]
     alone = Predictor.load(folders[0]).predict_many([node("u1")])[0].known_neighbors
     numbers, acknowledged, models, killed = itertools.count(), [], [], threading.Event()
