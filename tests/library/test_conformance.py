@@ -26,6 +26,11 @@ IN_TIME = "in time"
 SCORE_AFTER, LABEL_DELAY = 2, 5
 NODES, EDGES, COMMUNITY = planted_tables()
 
+# The own teacher of these tests is made from the planted communities, so it does know the test nodes.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Your teacher is suspiciously good", "ignore:The scores cannot be trusted. your teacher"
+)
+
 
 def choices(setting):
     return [name for name in get_args(Config.model_fields[setting].annotation) if name != "auto"]

@@ -75,6 +75,7 @@ def test_the_examples_in_docstrings_hold(module, fresh_start):
 
 
 @pytest.mark.parametrize("page", sorted(BLOCKS.keys() - TESTED_ELSEWHERE))
+@pytest.mark.filterwarnings("ignore:The scores cannot be trusted. your teacher")
 def test_the_python_blocks_of_a_page_run(page, fresh_start, graph, real):
     edge_index = torch.tensor(list(zip(*graph.adj.tocoo().coords, strict=True))).long().T
     data = Data(x=torch.from_numpy(graph.features), edge_index=edge_index, y=torch.from_numpy(graph.y))

@@ -189,6 +189,7 @@ def test_a_datas_y():
 
 
 @pytest.mark.parametrize(("cells", "y"), [(AMOUNTS, AMOUNTS), (SETS, MARKS)])
+@pytest.mark.filterwarnings("ignore:Unable to accurately infer 'num_nodes'")
 def test_every_form_of_graph_and_nodes_of_other_kinds(cells, y):
     frame = table(cells).rename(columns={"label": "Goal"})
     devices, edges = pd.DataFrame({"id": ["d"], "size": [1]}), [(0, "d"), (1, "bare")]

@@ -161,6 +161,7 @@ def test_a_plugin_that_nothing_chooses_is_pointed_out(mine):
         ("@plugins.loss('x')\ndef f(step): return step.teacher_logits.mean()", "depends on the student"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Nothing of the plug-in p.py is used")
 def test_a_faulty_plugin_is_explained(tmp_path, source, message):
     (tmp_path / "p.py").write_text(HEAD + source)
     with pytest.raises(InputError, match=message):

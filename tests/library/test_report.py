@@ -108,7 +108,8 @@ def test_the_verdict_says_who_wins(customers, trees, mlp, ship, words):
 
 
 def test_a_teacher_that_saw_the_labels_leaves_nothing_good(graph):
-    card = amendflow.distill(graph, teacher=5 * np.eye(len(graph.classes))[graph.y], epochs=8).predictor.bundle.card
+    with pytest.warns(UserWarning, match="cannot be trusted"):
+        card = amendflow.distill(graph, teacher=5 * np.eye(len(graph.classes))[graph.y], epochs=8).predictor.bundle.card
     verdict, findings = judge(card, graph.classes)
     assert verdict.ship is False and "cannot be trusted" in verdict.reason
     assert not any(good for good, _ in findings) and in_brief(card)["caution"] == verdict.reason

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import warnings
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -26,7 +27,9 @@ def save_model(bundle: Bundle, folder: Path) -> None:
     wheel, loader = model_wheel(), _LOADER.read_bytes()
     # Python imports a name once, so models with different loaders could not otherwise share a process.
     module = f"{_LOADER.stem}_{hashlib.sha256(loader).hexdigest()[:8]}"
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, warnings.catch_warnings():
+        # An example would be one of the user's rows, and the signature is given.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         bundle.save(Path(scratch, "bundle"))
         (code := Path(scratch, f"{module}.py")).write_bytes(loader)
         mlflow.pyfunc.save_model(
