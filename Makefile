@@ -7,8 +7,9 @@ run: .venv/installed
 	$(BIN)/amend tune --dataset demo --preset paper --trials 6
 	@echo "To have the amend command in this shell:  . $(BIN)/activate"
 
-test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+# The linters run beside the tests, on the time that those spend waiting for servers.
+test: .venv/installed
+	nice $(MAKE) lint & $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder; tests=$$?; wait $$! && exit $$tests
 
 lint: .venv/installed
 	$(BIN)/ruff check .

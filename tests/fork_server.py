@@ -30,6 +30,8 @@ LIBRARIES = (
     "typer",
 )
 """Those that are otherwise imported on first use."""
+PROGRAMS = ("amendflow.data.example", "amendflow_flows.runtime.dask_preload", "amendflow_flows.runtime.worker")
+"""Modules that are run rather than imported."""
 
 
 def preload(folder):
@@ -37,7 +39,7 @@ def preload(folder):
     os.environ["PREFECT_HOME"] = str(folder / "prefect")
     for package in ("amendflow_flows", "amendflow"):
         for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
-            if module.name not in ("amendflow.data.example", "amendflow_flows.runtime.dask_preload"):
+            if module.name not in PROGRAMS:
                 importlib.import_module(module.name)
     for name in LIBRARIES:
         importlib.import_module(name)

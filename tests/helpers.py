@@ -28,7 +28,7 @@ from amendflow.graph.graph import from_matrices
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 QUICK = ["--dataset", "demo:400"]
-BRIEFLY = ["--set", "epochs=4", "--set", "teacher_epochs=4"]
+BRIEFLY = ["--set", "epochs=4", "--set", "teacher_epochs=4", "--set", "tree_rate=0.5"]
 SABOTEUR = ROOT / "tests/saboteur.py"
 
 

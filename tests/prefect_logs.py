@@ -7,9 +7,9 @@ from tests.helpers import call_prefect, wait_for
 PAGE = 200
 
 
-def task_logs(shell, run):
+def task_logs(shell, run, server=None):
     """For each task of the flow behind an MLflow run, by its name: its last line about its result."""
-    server = shell.environment["PREFECT_API_URL"].removesuffix("/api")
+    server = server or shell.environment["PREFECT_API_URL"].removesuffix("/api")
     flow_run = {"any_": [re.search(r"flow-run/([\w-]+)", run.data.tags["mlflow.note.content"])[1]]}
 
     def every(path, where):

@@ -12,31 +12,36 @@ from packaging.requirements import Requirement
 
 from amendflow.serving import wheel
 from amendflow.serving.export import export_model
-from tests.helpers import QUICK, ROOT, Shell
+from tests.helpers import BRIEFLY, QUICK, ROOT, Shell
 
 OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 
 
-@pytest.mark.parametrize("form", ["wheel", "git URL"])
-def test_an_installed_copy_runs_a_study_and_reports_on_it(amend, form):
-    if form == "wheel":
-        amend("wheel", *OFFLINE, ROOT, program="pip")
-        (source,) = amend.folder.glob("*.whl")
-    elif (ROOT / ".git").exists():
-        source = f"git+{ROOT.as_uri()}"
-    else:
-        pytest.skip("this is not a git checkout")
-    site = amend.folder / "site"
-    amend("install", *OFFLINE, "--target", site, source, program="pip")
-    packages = sorted(path.parent.name for path in site.glob("*/__init__.py"))
-    assert packages == ["amendflow", "amendflow_cli", "amendflow_flows", "amendflow_mlflow"]
+def test_a_copy_installed_from_a_wheel_or_a_git_url_runs_a_study_and_reports_on_it(amend):
+    amend.fresh = True
+    amend("wheel", *OFFLINE, ROOT, program="pip")
+    (built,) = amend.folder.glob("*.whl")
+    sources = [built, f"git+{ROOT.as_uri()}"] if (ROOT / ".git").exists() else [built]
+    packages, tried = ["amendflow", "amendflow_cli", "amendflow_flows", "amendflow_mlflow"], []
+    for number, source in enumerate(sources):
+        site = amend.folder / f"site-{number}"
+        amend("install", *OFFLINE, "--no-compile", "--target", site, source, program="pip")
+        assert sorted(path.parent.name for path in site.glob("*/__init__.py")) == packages
 
-    amend.environment["PYTHONPATH"] = str(site)
-    where = amend("-c", "; ".join(f"import {name}; print({name}.__file__)" for name in packages), program="python")
-    assert all(line.startswith(str(site)) for line in where.stdout.splitlines())
-    printed = json.loads(amend("tune", *QUICK, "--trials", 2, "--json", program=site / "bin/amend").stdout)
-    amend("report", printed["runs"][0]["run_id"], "--output", "report.html", program=site / "bin/amend")
-    assert "<img" in (amend.folder / "report.html").read_text()
+        # The two copies differ only while the checkout has changes that are not committed.
+        files = [path for path in site.rglob("*") if path.is_file() and path.name not in ("RECORD", "direct_url.json")]
+        if (content := {path.relative_to(site): path.read_bytes() for path in files}) in tried:
+            continue
+        tried.append(content)
+
+        code, path = "; ".join(f"import {name}; print({name}.__file__)" for name in packages), {"PYTHONPATH": str(site)}
+        assert all(
+            line.startswith(str(site)) for line in amend("-c", code, program="python", **path).stdout.splitlines()
+        )
+        installed = path | {"program": site / "bin/amend"}
+        printed = amend.json("tune", *QUICK, *BRIEFLY, "--trials", 2, "--name", site.name, **installed)
+        amend("report", printed["runs"][0]["run_id"], "--output", f"{site.name}.html", **installed)
+        assert "<img" in (amend.folder / f"{site.name}.html").read_text()
 
 
 def link_installed(requirements, site, extra=""):
@@ -51,7 +56,7 @@ def link_installed(requirements, site, extra=""):
 
 
 def test_an_exported_folder_serves_in_an_environment_with_only_the_small_package(customers, tables, tmp_path):
-    shell, predictor = Shell(tmp_path, PYTHONPATH=""), customers.predictor
+    shell, predictor = Shell(tmp_path, fresh=True, PYTHONPATH=""), customers.predictor
     shell("-m", "venv", "--without-pip", "small", program="python")
     site, python, amend = (
         tmp_path / "small" / path

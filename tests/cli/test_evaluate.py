@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import Shell, call_prefect
+from tests.helpers import BRIEFLY, Shell, call_prefect
 
 
 @pytest.fixture
@@ -24,7 +24,8 @@ def test_a_folder_needs_no_workspace(customers, files, tmp_path):
 
 
 def test_a_registered_model_gets_its_scores_in_mlflow(amend, files, prefect_api):
-    (run,) = amend.json("run", "--nodes", "nodes.csv", "--edges", "edges.csv", "--name", "churn", "--promote")["runs"]
+    options = ["--nodes", "nodes.csv", "--edges", "edges.csv", "--name", "churn", "--promote"]
+    (run,) = amend.json("run", *options, *BRIEFLY)["runs"]
     found = amend.json("evaluate", "models:/churn@champion", "--nodes", "later.csv", "--report", "later.html")
     assert (found["drift"], found["shipped"], found["model"]) == (["age", "labels"], run["student"], "models:/churn/1")
     assert "age has moved" in (amend.folder / "later.html").read_text()

@@ -1,18 +1,21 @@
 """Nothing that has finished is lost, and no server outlives its last user."""
 
 import json
-import os
 import shutil
 import signal
 import sqlite3
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 import amendflow
 from amendflow_flows.runtime.service import free_port
-from tests.helpers import QUICK, ROOT, SABOTEUR, Shell, answers, wait_for
+from amendflow_flows.tracking.store import Store
+from amendflow_flows.workspace import Workspace
+from tests.helpers import BRIEFLY, QUICK, ROOT, SABOTEUR, Shell, answers, wait_for
+
+STATUS = {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGKILL: -9}
 
 
 @pytest.fixture(scope="module")
@@ -28,35 +31,46 @@ def own(tmp_path_factory):
 def test_three_first_commands_at_once(own):
     assert sorted(run.data.params["seed"] for run in own.runs() if run.info.status == "FINISHED") == ["0", "1", "2"]
     assert len(own.mlflow().search_model_versions()) == 3
-    wait_for(lambda: not own.processes(), 10)
+    wait_for(lambda: not own.processes(), 60)
+
+
+@contextmanager
+def paused(amend, stage, call, *arguments, **options):
+    """`amend run`, in the middle of that call of the stage."""
+    (amend.folder / "paused").unlink(missing_ok=True)
+    command = [SABOTEUR, "pause", stage, call, "run", *QUICK, *arguments]
+    with amend.background(*command, program="python", **options) as process:
+        wait_for(lambda: (amend.folder / "paused").exists() or process.poll() is not None)
+        assert process.poll() is None, process.said()
+        yield process
+
+
+def stop(amend, process, number):
+    process.signal(number)
+    assert process.wait(60) == STATUS[number], process.said()
+    assert "Traceback" not in process.said()
+    wait_for(lambda: not amend.processes(), 60)
 
 
 @pytest.mark.parametrize("stage", ["prepare", "teach", "distil", "evaluate"])
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
-def test_a_signal_in_each_stage(own, stage, number, status):
-    from amendflow_flows.tracking.store import Store
-    from amendflow_flows.workspace import Workspace
-
-    (own.folder / "paused").unlink(missing_ok=True)
-    shutil.rmtree(own.home / "cache")
-    name = f"{stage}-{number}"
-    with own.background(
-        SABOTEUR, "pause", stage, 2, "run", *QUICK, "--seeds", 2, "--name", name, program="python"
-    ) as p:
-        wait_for((own.folder / "paused").exists)
-        os.killpg(p.pid, number)
-        assert p.wait(30) == status, p.said()
-        assert "Traceback" not in p.said()
-    wait_for(lambda: not own.processes(), 15)
+@pytest.mark.parametrize("number", STATUS)
+def test_a_signal_in_each_stage(amend, stage, number):
+    with paused(amend, stage, 2, *BRIEFLY, "--seeds", 2) as process:
+        stop(amend, process, number)
     # Every command opens the store like this.
-    assert [run.info.status for run in Store(Workspace(own.home)).runs(name, 5)] == ["KILLED", "FINISHED"]
+    assert [run.info.status for run in Store(Workspace(amend.home)).runs(None, 5)] == ["KILLED", "FINISHED"]
+
+
+@pytest.mark.parametrize(("number", "fresh"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
+def test_a_signal_also_ends_the_commands_own_server(own, number, fresh):
+    with paused(own, "distil", 1, fresh=fresh) as process:
+        stop(own, process, number)
+    assert own.runs()[0].info.status == "KILLED"
 
 
 def test_the_next_command_closes_the_flow_runs_of_killed_ones(own):
-    (own.folder / "paused").unlink(missing_ok=True)
-    with own.background(SABOTEUR, "pause", "distil", 1, "run", *QUICK, program="python") as process:
-        wait_for((own.folder / "paused").exists)
-        process.kill()
+    with paused(own, "distil", 1) as process:
+        stop(own, process, signal.SIGKILL)
     own("schedule", "list")
     assert "RUNNING" not in {run.info.status for run in own.runs()}
     with closing(sqlite3.connect(own.home / "prefect/prefect.db")) as database:
@@ -73,7 +87,7 @@ def test_a_copied_workspace_opens_without_the_original(own, tmp_path):
     (logged,) = own.mlflow().get_run(run_id).outputs.model_outputs
     uris = [f"models:/{version.name}/{version.version}", f"runs:/{run_id}/student", f"models:/{logged.model_id}"]
     load = "import sys, mlflow; [mlflow.pyfunc.load_model(uri) for uri in sys.argv[1:]]"
-    copy("-c", load, *uris, program="python", MLFLOW_TRACKING_URI="sqlite:///mlruns/mlflow.db")
+    copy("-c", load, *uris, program="python", fresh=True, MLFLOW_TRACKING_URI="sqlite:///mlruns/mlflow.db")
     copy("export", run_id, "--output", "model", MLFLOW_TRACKING_URI="sqlite:///mlruns/mlflow.db")
     assert copy.mlflow().get_run(run_id).info.artifact_uri.startswith(copy.home.as_uri())
 
@@ -94,7 +108,7 @@ def test_a_workspace_of_format_1_opens_whole(tmp_path):
 
 def on_own_disk(amend, options, script):
     """Runs a shell script with a private file system, mounted with `options`, as the workspace."""
-    amend.home.mkdir()
+    amend.home.mkdir(exist_ok=True)
     mount = f"mount -t tmpfs -o {options} tmpfs mlruns"
     if not shutil.which("unshare") or subprocess.call(["unshare", "-rm", "sh", "-c", mount], cwd=amend.folder):
         pytest.skip("this user may not mount a file system")
@@ -120,8 +134,10 @@ def test_a_full_disk(amend):
     assert "RUNNING" not in {run["status"] for run in listed["runs"]}
 
 
-def test_a_disk_that_fills_under_the_prefect_server(tmp_path):
-    amend = Shell(tmp_path)
+def test_a_disk_that_fills_under_the_prefect_server(tmp_path, empty_prefect):
+    amend = Shell(tmp_path).with_database()
+    shutil.copytree(empty_prefect, amend.home / "prefect")
+    amend.home.rename(tmp_path / "start")
     (tmp_path / "fill.py").write_text(
         "import os\nfrom amendflow_flows.session import open_session\n"
         "try:\n"
@@ -131,7 +147,7 @@ def test_a_disk_that_fills_under_the_prefect_server(tmp_path):
         "        [get_client(sync_client=True).create_flow_from_name(f'flow {n}') for n in range(1000)]\n"
         "except Exception as error: print(error, repr(error.__cause__))"
     )
-    told = on_own_disk(amend, "size=64m", "python fill.py").stdout
+    told = on_own_disk(amend, "size=64m", "cp -r start/* mlruns; python fill.py").stdout
     assert told.startswith("The disk is full") and "500" in told
 
 
@@ -143,13 +159,13 @@ def test_a_server_that_is_down_at_the_start(amend, variable):
 def test_the_model_is_kept_when_the_tracking_server_goes_away(amend):
     port = free_port()
     address = f"http://127.0.0.1:{port}"
+    (amend.home / "mlflow.db").rename(amend.folder / "t.db")
     command = ["server", "--host", "127.0.0.1", "--port", port, "--workers", 1, "--backend-store-uri", "sqlite:///t.db"]
     with ExitStack() as stack:
         with amend.background(*command, program="mlflow", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
             wait_for(lambda: answers(f"{address}/health"))
-            arguments = [SABOTEUR, "pause", "distil", 1, "run", *QUICK]
-            run = stack.enter_context(amend.background(*arguments, program="python", MLFLOW_TRACKING_URI=address))
-            wait_for((amend.folder / "paused").exists)
+            environment = {"MLFLOW_TRACKING_URI": address, "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0"}
+            run = stack.enter_context(paused(amend, "distil", 1, **environment))
         (amend.folder / "resume").touch()
         assert run.wait(120) == 1
     (kept,) = (amend.home / "kept").iterdir()

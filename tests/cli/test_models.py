@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import threading
@@ -13,7 +14,7 @@ import pytest
 
 import amendflow
 from amendflow_flows.runtime.service import free_port
-from tests.helpers import ROOT, Shell, answers, wait_for
+from tests.helpers import BRIEFLY, ROOT, Shell, answers, forks, wait_for
 from tests.scrape import scrape
 from tests.served import assert_same, case
 
@@ -22,10 +23,10 @@ FILES = ["--nodes", "nodes.csv", "--edges", "edges.csv"]
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, prefect_api, tables):
-    amend = Shell(tmp_path_factory.mktemp("models"), PREFECT_API_URL=prefect_api)
+    amend = Shell(tmp_path_factory.mktemp("models"), PREFECT_API_URL=prefect_api).with_database()
     for name, table in zip(("nodes", "edges"), tables, strict=True):
         table.to_csv(amend.folder / f"{name}.csv", index=False)
-    done = amend("run", *FILES, "--name", "churn", "--seeds", 2, "--json")
+    done = amend("run", *FILES, *BRIEFLY, "--name", "churn", "--seeds", 2, "--json")
     assert re.search(r"last_ticket +text", done.stderr)
     return amend, [run["run_id"] for run in json.loads(done.stdout)["runs"]]
 
@@ -98,7 +99,7 @@ def test_outputs_spare_the_users_files_and_a_pipe_gets_only_the_table(trained, c
     assert (amend.folder / "nodes.csv").read_bytes() == before
     lines = amend("predict", "saved", "--nodes", "nodes.csv", "--output", "/dev/stdout").stdout.splitlines()
     assert len(lines) == before.count(b"\n")
-    assert "\\u03b2" in amend("run", "--help", PYTHONIOENCODING="ascii").stdout
+    assert "\\u03b2" in amend("run", "--help", fresh=True, PYTHONIOENCODING="ascii").stdout
 
 
 def test_predict_and_update_say_what_they_used(tmp_path):
@@ -123,7 +124,8 @@ def test_workers_follow_the_champion_without_dropping_a_request(trained, tables)
     registry.set_registered_model_alias("churn", "live", "1")
     (temporary := amend.folder / "temporary").mkdir()
     seen, stop = [], threading.Event()
-    with amend.background("serve", "models:/churn@live", "--port", 0, "--workers", 2, TMPDIR=str(temporary)) as server:
+    command = ["serve", "models:/churn@live", "--port", 0, "--workers", 2]
+    with amend.background(*command, fresh=True, TMPDIR=str(temporary)) as server:
         url = server.address()
 
         def ask():
@@ -169,6 +171,7 @@ def test_promote_and_roll_back(trained):
 def test_the_tutorial(amend):
     """Runs every `sh` block of the page, with the server on a free port."""
     port, answered = free_port(), []
+    amend.environment["PATH"] = f"{forks() / 'bin'}{os.pathsep}{amend.environment['PATH']}"
     page = (ROOT / "docs/tutorial.md").read_text().replace("8000", str(port))
     blocks = iter(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
 

@@ -12,7 +12,7 @@ from tests.helpers import BRIEFLY, QUICK, Shell, call_prefect, wait_for
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory, prefect_api):
-    amend = Shell(tmp_path_factory.mktemp("run"), PREFECT_API_URL=prefect_api)
+    amend = Shell(tmp_path_factory.mktemp("run"), PREFECT_API_URL=prefect_api).with_database()
     return amend, amend("run", *QUICK, "--beta", 1, "--seed", 4, "--seeds", 2, "--json", fresh=True)
 
 

@@ -35,18 +35,21 @@ def scored(folder, parts, seeds, **more):
 
 
 def test_every_table_and_figure_is_written_and_a_rerun_trains_nothing(amend):
-    command = ["benchmark", "--dataset", "demo:400", "--models", "gt,glnn,amend", "--seeds", 2]
+    command = ["benchmark", "--dataset", "demo:400", "--models", "gt,glnn,amend"]
     command += ["--set", "epochs=2", "--set", "teacher_epochs=2"]
-    first = amend.json(*command)
+    first = amend.json(*command, "--seeds", 1)
     assert first["trained"] == first["cells"] == len(amend.runs("cell"))
     folder = amend.folder / "benchmark"
     assert len(list(folder.glob("*.png"))) == 6 == (folder / "index.html").read_text().count('class="panels"')
-    request = Request(output=folder, datasets=["demo:400"], models=["gt", "glnn", "amend"], seeds=2)
+    request = Request(output=folder, datasets=["demo:400"], models=["gt", "glnn", "amend"], seeds=1)
     assert names_in(folder) == planned_files(request.entries())
     fig_6 = (folder / "index.html").read_text().partition("Fig. 6")[2].partition("<img")[0]
     assert "class 0" in fig_6
     assert {"results.md", "table1.tex", "new-nodes.csv", "ablation.csv"} <= {path.name for path in folder.iterdir()}
 
+    command += ["--part", "table", "--seeds", 2]
+    more = amend.json(*command)
+    assert more["cells"] == 2 * more["trained"] > 0
     cells = pd.read_csv(folder / "cells.csv").query("part == 'table' and model == 'amend'")
     logged = [100 * amend.mlflow().get_run(run).data.metrics["test/student/accuracy"] for run in cells.run_id]
     table = pd.read_csv(folder / "table1.csv", index_col="model")["demo:400"]
@@ -54,7 +57,7 @@ def test_every_table_and_figure_is_written_and_a_rerun_trains_nothing(amend):
     assert "Δ AMEND (default) − GLNN" in table
 
     (folder / "fig3-mine.png").write_text("mine")
-    assert amend.json(*command, "--part", "table")["trained"] == 0
+    assert amend.json(*command)["trained"] == 0
     assert names_in(folder) == {"index.html", "results.md", "cells.csv", "table1.csv", "table1.tex", "fig3-mine.png"}
 
 
@@ -64,7 +67,10 @@ def test_every_model_is_scored_on_the_users_numbers_as_distill_scores_it(amend, 
     nodes.assign(spend=amounts).to_parquet(amend.folder / "people.parquet")
     edges.to_parquet(amend.folder / "edges.parquet")
     (amend.folder / "mine.py").write_text(EXAMPLE)
-    files, quick = ["--nodes", "people.parquet", "--edges", "edges.parquet"], {"epochs": 2, "teacher_epochs": 2}
+    files, quick = (
+        ["--nodes", "people.parquet", "--edges", "edges.parquet"],
+        {"epochs": 2, "teacher_epochs": 2, "tree_rate": 0.5},
+    )
     options = ["--label", "spend", "--drop", "label", "--plugin", "mine.py", "--set", "losses=sparse:5"]
     options += [f"--set={key}={value}" for key, value in quick.items()]
     printed = amend.json("benchmark", *files, *options, "--seeds", 1)
@@ -161,6 +167,12 @@ def test_one_seeds_page_speaks_of_no_intervals_cites_the_paper_and_explains_its_
     page = (tmp_path / "index.html").read_text("utf-8")
     assert not [word for word in ("interval", "±", "bars", "parentheses", "<dt>t-SNE") if word in page]
     assert all(words in page for words in ("IJCAI 2025", "<dt>ACKA</dt>", "<dt>AMEND (paper preset)</dt>"))
+
+
+def test_with_two_seeds_every_part_that_averages_them_is_written(tmp_path):
+    request, entries = scored(tmp_path, ["table", "new-nodes", "label-rates", "ablation", "sensitivity"], 2)
+    write_results(request, entries, [])
+    assert names_in(tmp_path) == planned_files(entries)
 
 
 def test_intervals_are_those_of_a_paired_t_test():

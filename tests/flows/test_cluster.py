@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 from contextlib import ExitStack
 
@@ -9,7 +8,7 @@ from distributed import Client
 import amendflow
 from amendflow_flows.fanout import gpu_for
 from amendflow_flows.runtime.service import free_port
-from tests.helpers import QUICK, Shell, wait_for
+from tests.helpers import BRIEFLY, QUICK, Shell, wait_for
 from tests.plugin_example import COMMANDS, EXAMPLE
 from tests.prefect_logs import task_logs
 
@@ -36,7 +35,7 @@ def test_workers_without_a_shared_disk_and_one_of_them_killed(amend, tmp_path):
         wait_for(lambda: list(shells[0].home.glob("cache/prepared-*")) or run.poll() is not None)
         # The workers can have it only from the command.
         plugin = plugin.rename(plugin.with_name("moved.py"))
-        os.killpg(workers[0].pid, signal.SIGKILL)
+        workers[0].signal(signal.SIGKILL)
         assert run.wait(240) == 0, run.said()
     runs = json.loads(run.said().splitlines()[-1])["runs"]
     check_against_a_serial_run(runs, 8, plugin=plugin, teacher="sign", method="noisy", losses="sparse:0.1")
@@ -46,11 +45,11 @@ def test_workers_without_a_shared_disk_and_one_of_them_killed(amend, tmp_path):
 
 def test_local_workers_run_a_study_and_leave_no_process(amend):
     (amend.folder / "mine.py").write_text(EXAMPLE)
-    printed = amend.json(*COMMANDS["tune"], *QUICK, "--workers", 2)
+    printed = amend.json(*COMMANDS["tune"], *QUICK, *BRIEFLY, "--workers", 2)
     trainings = task_logs(amend, amend.runs("study")[0])
     assert trainings["distil, trial 01"] and trainings["prepare, trial 01"].startswith("From the cache: ")
-    wait_for(lambda: not amend.processes(), 10)
-    serial = amend.json(*COMMANDS["tune"], *QUICK, "--name", "serial")
+    wait_for(lambda: not amend.processes(), 60)
+    serial = amend.json(*COMMANDS["tune"], *QUICK, *BRIEFLY, "--name", "serial")
     assert printed["best_params"] == serial["best_params"]
     assert printed["runs"][0]["student"] == serial["runs"][0]["student"]
 

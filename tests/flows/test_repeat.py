@@ -16,6 +16,7 @@ from amendflow_flows.job import Job
 from amendflow_flows.tracking.replay import differences, record_job
 from amendflow_flows.tracking.store import Store
 from amendflow_flows.workspace import Workspace
+from tests.helpers import BRIEFLY
 from tests.plugin_example import EXAMPLE
 from tests.prefect_logs import task_logs
 
@@ -31,7 +32,7 @@ def test_a_repeat_gives_the_same_model_from_the_cached_teacher_and_says_what_cha
     edges.to_csv(amend.folder / "e.csv", index=False)
     (amend.folder / "mine.py").write_text(EXAMPLE)
     options = ["--nodes", "n.csv", "--edges", "e.csv", "--label", "y", "--drop", "note", "--seed", 3]
-    options += ["--plugin", "mine.py", "--method", "noisy", "--set", "epochs=2", "--set", "teacher_epochs=2"]
+    options += ["--plugin", "mine.py", "--method", "noisy", *BRIEFLY]
     (first,) = amend.json("run", *options)["runs"]
     repeat = ["run", "--from", first["run_id"][:8], "--plugin", "mine.py"]
     (again,) = amend.json(*repeat)["runs"]

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from amendflow.errors import InputError
 from amendflow_flows.runtime.service import free_port
 from amendflow_flows.tracking.store import Store
 from amendflow_flows.workspace import Workspace
-from tests.helpers import QUICK, ROOT, Shell, call_prefect, check_links, wait_for
+from tests.helpers import BRIEFLY, QUICK, ROOT, Shell, call_prefect, check_links, wait_for
 
 COMPOSE = ROOT / "docker-compose.yml"
 PASSWORD = "p@ss/w:rd#1"
@@ -85,7 +86,10 @@ def test_the_stack_finishes_a_study_and_a_scheduled_run(tmp_path, monkeypatch):
         stack.enter_context(postgres(services["postgres"], compose["configs"]["databases"]["content"], ports["5432"]))
 
         def start(name):
-            shell, (program, *arguments) = Shell(tmp_path / f"{name}-home"), services[name]["command"]
+            shell, (program, *arguments) = (
+                Shell(tmp_path / f"{name}-home", fresh=True, PREFECT_WORKER_QUERY_SECONDS="1"),
+                services[name]["command"],
+            )
             process = stack.enter_context(
                 shell.background(*arguments, program=program, **services[name]["environment"])
             )
@@ -101,8 +105,11 @@ def test_the_stack_finishes_a_study_and_a_scheduled_run(tmp_path, monkeypatch):
                 wait_for(healthy, 240, every=1)
 
         member = Shell(tmp_path / "member", MLFLOW_TRACKING_URI=mlflow, PREFECT_API_URL=f"{prefect}/api")
-        member("schedule", "add", *QUICK, "--name", "nightly", "--cron", "* * * * *")
-        assert member.json("tune", *QUICK, "--trials", 3)["trials"] == len(member.runs("trial")) == 3
+        assert member.json("schedule", "list") == {"schedules": []}
+        # The sixth field is the second: the first tick comes soon, and should it be missed, another follows.
+        cron = f"* * * * * {(int(time.time()) + 12) % 60}"
+        member("schedule", "add", *QUICK, "--name", "nightly", "--cron", cron)
+        assert member.json("tune", *QUICK, *BRIEFLY, "--trials", 3)["trials"] == len(member.runs("trial")) == 3
 
         ended = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}, "deployments": {}}
         ended["deployments"]["name"] = {"any_": ["nightly"]}

@@ -14,6 +14,7 @@ from amendflow.teachers.outputs import TeacherOutputs
 from tests.plugin_example import EXAMPLE
 
 QUICK = {"epochs": 1, "teacher_epochs": 3, "compare_mlp": False, "compare_trees": False, "refit": False}
+QUICK |= {"tree_rate": 0.5}
 
 
 @pytest.fixture(scope="module")

@@ -57,12 +57,23 @@ SAVED_AS = {
 }
 
 
+def briefly(nodes, edges):
+    settings = {"epochs": 3, "teacher_epochs": 3, "tree_rate": 0.5, "compare_mlp": False, "compare_trees": False}
+    return amendflow.distill(nodes, edges, refit=False, **settings)
+
+
+@pytest.fixture(scope="module")
+def from_frames(tables):
+    return briefly(*tables)
+
+
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_files_as_people_save_them_give_the_same_model(tables, customers, tmp_path, form):
+def test_files_as_people_save_them_give_the_same_model(tables, from_frames, tmp_path, form):
     paths = [tmp_path / f"{name}-{form}" for name in ("nodes", "edges")]
     for path, table in zip(paths, tables, strict=True):
         path.write_bytes(SAVED_AS[form](table))
-    assert same_weights(amendflow.distill(*paths, compare_mlp=False), customers)
+    model = briefly(*paths)
+    assert same_weights(model, from_frames) and model.scores == from_frames.scores
 
 
 def test_each_column_is_recognised(customers):
