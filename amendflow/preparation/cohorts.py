@@ -9,6 +9,8 @@ from amendflow.tables.columns import Table
 
 COHORTS, RUNS = 3, 3
 """The nodes are dealt into that many cohorts, each of that many runs of their order."""
+WITHOUT_SIGNS = 0.12
+"""The share of nodes in the one cohort of a graph that shows no sign of growing. More would cost it accuracy."""
 
 
 def cohorts(data: Prepared, rng: np.random.Generator) -> list[Array]:
@@ -18,7 +20,8 @@ def cohorts(data: Prepared, rng: np.random.Generator) -> list[Array]:
     order = communities(view.adj[seen][:, seen], keys, 0) if arrivals is None else arrivals[seen].argsort(kind="stable")
     order = seen[order]
     cohort = np.full(data.graph.size, -1)
-    cohort[order] = (np.arange(len(order)) / len(order) + rng.random()) * RUNS * COHORTS % COHORTS
+    places = (np.arange(len(order)) / len(order) + rng.random()) * RUNS % 1
+    cohort[order] = places * (COHORTS if arrivals is not None else 1 / WITHOUT_SIGNS)
     return [cohort == place for place in range(1 if arrivals is None else COHORTS)]
 
 

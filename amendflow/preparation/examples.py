@@ -16,7 +16,7 @@ from amendflow.preparation.prepared import Prepared
 
 # A model that always had its neighbours' labels leans on them, and fails on newcomers. So beside its row as it is,
 # each node gets further rows with these probabilities.
-NO_LABELS = 0.25
+NO_LABELS = 0.1
 NO_EDGE_COLUMNS = 0.06
 NO_EDGES = 0.04
 ALONE = 0.12
