@@ -84,8 +84,8 @@ class TeacherSettings(TrainingSettings):
     teacher_norm: bool = True
     teacher_scope: bool = False
     facts: Annotated[int, Field(ge=1, le=512)] | None = None
-    tree_rate: Annotated[float, Field(gt=0, le=1)] = 0.07
-    tree_leaves: int = Field(15, ge=2, le=1024)
+    tree_rate: Annotated[float, Field(gt=0, le=1)] = 0.08
+    tree_leaves: int = Field(10, ge=2, le=1024)
     tree_min_rows: Count = 20
     tree_columns: Annotated[float, Field(gt=0, le=1)] = 0.3
 

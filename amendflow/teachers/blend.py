@@ -24,7 +24,7 @@ from amendflow.teachers.outputs import Choices, Lessons, TeacherOutputs
 from amendflow.teachers.saved import saved_blend, saved_network
 from amendflow.teachers.trees import Trees, tree_settings
 
-MADE_UP, SWAPPED = 2.0, 0.25
+MADE_UP, SWAPPED = 2.0, 0.33
 """For each real row the student gets that many made-up ones, in which this share of the facts is another row's."""
 MORE_ROUNDS = 1.2
 """A refit has more rows, which bear more trees."""

@@ -83,7 +83,7 @@ def tree_settings(settings: TeacherSettings, rows: int, rng: np.random.Generator
 
 def gains(target: Target, facts: Floats, y: Array, rng: np.random.Generator) -> Floats:
     """How much of the loss each fact takes away in a quick, coarse fit."""
-    settings = tree_settings(TeacherSettings(tree_rate=0.12), len(facts), rng) | {
+    settings = tree_settings(TeacherSettings(tree_rate=0.12, tree_leaves=15), len(facts), rng) | {
         "max_bin": 31,
         "bagging_fraction": 0.6,
     }
