@@ -15,6 +15,7 @@ from amendflow.evaluation.names import METRICS
 from amendflow.evaluation.scoring import evaluate, pack
 from amendflow.graph.graph import Graph, Role
 from amendflow.model.bundle import Bundle
+from amendflow.nn.machine import reproducible
 from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared, encode, prepare
 from amendflow.students import method_class
@@ -109,7 +110,9 @@ class Pipeline:
     @cached_property
     def scored(self) -> Bundle:
         """The model that the scores are of."""
-        run = partial(evaluate, self.data, self.teacher, self.student, self.config, self._observer)
+        run = partial(
+            self._steadily, partial(evaluate, self.data, self.teacher, self.student, self.config, self._observer)
+        )
         return self._timed(Stage("evaluate", run, _test_scores))
 
     @cached_property
@@ -128,7 +131,14 @@ class Pipeline:
             roles[self.data.roles == Role.TEST] = Role.TEST
         again = Pipeline(self.graph, self.config, Renamed(self._observer, "refit"))
         again.data, again._earlier = encode(self.graph, roles, scored.target, inductive=False), self.teacher.choices
-        return pack(again.data, again.student, scored.with_edges, scored.without_edges, scored.card)
+        return self._steadily(
+            partial(pack, again.data, again.student, scored.with_edges, scored.without_edges, scored.card)
+        )
+
+    def _steadily(self, make: Callable[[], Bundle]) -> Bundle:
+        """NumPy's sums depend on its number of threads, and a model must not."""
+        with reproducible(self.config, 3, self.graph.size):
+            return make()
 
     def _teacher_summary(self, teacher: TeacherOutputs) -> str:
         data, metric = self.data, self.data.metric(self.config.metric)

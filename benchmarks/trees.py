@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from functools import cache
 from statistics import geometric_mean
 from typing import Any
 
@@ -19,7 +20,9 @@ SEEDS = range(3)
 _TIMED = 200
 
 
-def _trees(graph: Arrivals, seed: int) -> float:
+@cache
+def _trees(name: str, seed: int) -> float:
+    graph = Arrivals.read(name, seed)
     rows = lightgbm_script.aggregates(graph, graph.edges)[~graph.old]
     return graph.score(lightgbm_script.predict(lightgbm_script.fit(graph, seed), rows))
 
@@ -46,7 +49,7 @@ def _scores(names: list[str], told: bool = True, **settings: Any) -> Iterator[st
             options = graph.options() if told else {}
             reported = "student" if "time_column" in options else "student_new_neighbors"
             ours = _ours(graph, reported, seed=seed, **options, **settings)
-            rows.setdefault(name, []).append([_trees(graph, seed), *ours])
+            rows.setdefault(name, []).append([_trees(name, seed), *ours])
     yield from _table(["Trees", "Student", "Reported beforehand"], rows)
 
 

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from amendflow.model.encoder import row_marks
 from amendflow.model.ids import IdIndex
 from amendflow.model.model import Model, Outputs
 from amendflow.model.store import Withheld
-from amendflow.nn.machine import reproducible
 from amendflow.observer import SILENT, Observer, Renamed
 from amendflow.preparation.prepared import Prepared
 from amendflow.reasons.overall import SAMPLE, importances
@@ -51,9 +49,7 @@ def evaluate(
     observer: Observer = SILENT,
 ) -> Bundle:
     """Score every model as it would be served, and return the student with those scores on its card."""
-    # NumPy's sums depend on its number of threads, and the calibration would carry that into the model.
-    with reproducible(config, 3, data.graph.size):
-        decisions, answers = _student_answers(data, trained, config)
+    decisions, answers = _student_answers(data, trained, config)
     y = data.graph.y[data.validation]
     for name, logits in _rivals(data, teacher_outputs, config, observer).items():
         for role, found in rival_answers(data, logits, config).items():
@@ -120,12 +116,11 @@ def _student_answers(
     target, y, network = data.target, data.graph.y[data.validation], trained.inputs.network(data.encoder.width)
     no_edges = {role: _without_edges(data, trained, role) for role in HELD_OUT}
     without = target.calibrate(no_edges[Role.VALID].logits, y, config)
-    opinion = partial(network.opinion, target=target, decision=without)
     outputs = {role: {"student_no_edges": found} for role, found in no_edges.items()}
     for role in HELD_OUT:
         batch = data.batch(data.held_out(role))
         for name, strangers in (("student", False), ("student_new_neighbors", True)):
-            model = Model(network, trained.inputs.store(role, opinion, strangers), target, without, without)
+            model = Model(network, trained.inputs.store(role, without, strangers), target, without, without)
             outputs[role][name] = model.outputs(batch)
     served = outputs[Role.VALID]["student"]
     model = replace(model, with_edges=target.calibrate(served.logits, y, config))

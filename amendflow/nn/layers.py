@@ -1,13 +1,16 @@
 """Small layers that teachers and the student share."""
 
 import random
+from copy import copy
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from amendflow.arrays import Array, Csr, Floats
-from amendflow.nn.tensors import Rows, product
+from amendflow.nn.batching import in_order
+from amendflow.nn.tensors import Picked, Rows, product, take
 
 
 class Dropout(nn.Module):
@@ -43,11 +46,12 @@ class FeatureLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor | Csr) -> Tensor:
+    def forward(self, given: Tensor | Csr | Picked) -> Tensor:
+        x = given.x if isinstance(given, Picked) else given
         if isinstance(x, Tensor):
             x = self.dropout(x) if x.shape[1] > 128 else x
         elif self.training and self.dropout.rate:
-            x = x.copy()
+            x = copy(x)
             x.data = self.dropout(torch.from_numpy(x.data)).numpy()
         return product(x, self.weight) + self.offset(self.weight)
 
@@ -75,10 +79,14 @@ class AxisLinear(FeatureLinear):
         self.centre = self.mean @ self.axes
         self.axis_weight = nn.Parameter(torch.zeros(axes.shape[1], out_channels))
         self.axis_dropout = Dropout(0.35)
+        self._along = torch.cat([self._project(rows[nodes]) for nodes in in_order(np.arange(rows.size))])
 
-    def forward(self, x: Tensor | Csr) -> Tensor:
-        along = self.axis_dropout(product(x, self.axes) - self.centre)
-        return torch.addmm(super().forward(x), along, self.axis_weight)
+    def _project(self, x: Tensor | Csr) -> Tensor:
+        return product(x, self.axes) - self.centre
+
+    def forward(self, given: Tensor | Csr | Picked) -> Tensor:
+        along = self.axis_dropout(take(self._along, given.nodes) if isinstance(given, Picked) else self._project(given))
+        return torch.addmm(super().forward(given), along, self.axis_weight)
 
     def matrix(self) -> Tensor:
         return self.weight + self.axes @ self.axis_weight

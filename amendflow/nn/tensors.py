@@ -1,6 +1,6 @@
 """Feature rows and sparse products as torch sees them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,7 +27,7 @@ def take(values: Tensor, nodes: Nodes) -> Tensor:
 def spmm(matrix: Csr, dense: Tensor) -> Tensor:
     """`matrix @ dense` without a gradient; `embedding_bag` is torch's fastest kernel for it."""
     if not dense.shape[1] or not dense.shape[0]:
-        return dense.new_zeros(matrix.shape[0], dense.shape[1])
+        return dense.new_zeros(len(matrix.indptr) - 1, dense.shape[1])
     weights = None if matrix.dtype == bool else to_device(matrix.data, dense.device).to(dense.dtype)
     return F.embedding_bag(
         to_device(matrix.indices, dense.device),
@@ -49,7 +49,8 @@ class _SparseProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, spmm(ctx.matrix.tocsc().T, gradient)
+        # A matrix by columns has the arrays of its transpose by rows.
+        return None, spmm(ctx.matrix.tocsc(), gradient)
 
 
 def product(x: Tensor | Csr, weight: Tensor) -> Tensor:
@@ -68,6 +69,13 @@ def fits(size: int, device: torch.device) -> bool:
     return device.type != "cuda" or size < torch.cuda.mem_get_info(device)[0] // 3
 
 
+class Picked(NamedTuple):
+    """Feature rows with their nodes, for a layer that keeps something of each node."""
+
+    x: Tensor | Csr
+    nodes: Nodes
+
+
 class Rows:
     """A feature matrix that hands out batches of rows, dense or sparse, whichever is faster.
 
@@ -75,7 +83,7 @@ class Rows:
     """
 
     def __init__(self, x: Matrix, seen: Nodes, device: torch.device) -> None:
-        self.width: int = x.shape[1]
+        self.size, self.width = map(int, x.shape)
         self.seen = len(seen)
         self.device = device
         self.mean = to_device(np.asarray(x[seen[:: len(seen) // 100_000 + 1]].mean(axis=0), np.float32), device)
@@ -83,6 +91,9 @@ class Rows:
             filled = np.diff(x.indptr)[seen].mean() / self.width
             x = x.toarray() if filled > DENSE_ABOVE else x
         self._x = x if sp.issparse(x) else resident(torch.from_numpy(x), device)
+
+    def pick(self, nodes: Nodes) -> Picked:
+        return Picked(self[nodes], nodes)
 
     def __getitem__(self, nodes: Nodes) -> Tensor | Csr:
         if isinstance(self._x, Tensor):

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from amendflow.arrays import Csr, Floats, Nodes
+from amendflow.arrays import Floats, Nodes
 from amendflow.config import Config
 from amendflow.model.opinions import NodeTable
 from amendflow.nn.batching import Edges
 from amendflow.nn.fit import Losses
 from amendflow.nn.losses.tasks import losses_for
-from amendflow.nn.tensors import resident, take
+from amendflow.nn.tensors import Picked, resident, take
 from amendflow.preparation.prepared import Prepared
 from amendflow.students.student import Student
 from amendflow.teachers.outputs import TeacherOutputs
@@ -24,7 +24,8 @@ from amendflow.teachers.outputs import TeacherOutputs
 class Batch:
     nodes: Nodes
     """For a student on facts, rows of the teacher's lessons."""
-    x: Tensor | Csr
+    x: Picked
+    """For `student.features`."""
     y: Tensor
     """As `Method.loss.labels` takes them: marked as missing for a node that is not a training node."""
     context: Tensor | None

@@ -1,21 +1,18 @@
 """What a student reads from its neighbours, in training and in the store that it ships with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 from torch import Tensor
 
-from amendflow.arrays import Array, Csr, Floats, Matrix, Nodes
+from amendflow.arrays import Array, Csr, Nodes
 from amendflow.graph.graph import Role
 from amendflow.model.network import Network
 from amendflow.model.store import NodeStore
 from amendflow.nn.fit import Schedule
 from amendflow.nn.tensors import Rows
 from amendflow.students.student import Student
-
-Opinion = Callable[[Matrix], Floats]
-"""A student's expected label vectors for nodes, from their columns alone."""
+from amendflow.targets.decision import Decision
 
 
 class StudentInputs(ABC):
@@ -42,10 +39,11 @@ class StudentInputs(ABC):
         """The context of `Prepared.held_out(role)`, in the form of `context`."""
 
     @abstractmethod
-    def store(self, role: Role | None, opinion: Opinion | None = None, strangers: bool = False) -> NodeStore:
+    def store(self, role: Role | None, alone: Decision | None = None, strangers: bool = False) -> NodeStore:
         """As it is when the nodes of `role` have just arrived, or as it ships. Among `strangers`, all nodes are new.
 
-        Where rows are opinions, new nodes get theirs from the student's `opinion`, or have none.
+        Where rows are opinions, new nodes get theirs from the student's answers without edges, which `alone`
+        calibrates; or have none.
         """
 
     def network(self, inputs: int) -> Network:

@@ -11,8 +11,9 @@ from amendflow.nn.fit import Schedule, decay_for, epochs_for, rate_for
 from amendflow.nn.tensors import resident
 from amendflow.preparation.examples import fact_store, labels_before, served_facts
 from amendflow.students.base import Method
-from amendflow.students.inputs import Opinion, StudentInputs
+from amendflow.students.inputs import StudentInputs
 from amendflow.students.student import Student
+from amendflow.targets.decision import Decision
 from amendflow.teachers.first_layers import column_layer, columns_beside_facts, ramp_layer
 from amendflow.teachers.outputs import Lessons
 
@@ -54,7 +55,7 @@ class OnFacts(StudentInputs):
             else lessons.encoding.inputs(served_facts(self._data, lessons.recipe, role))
         )
 
-    def store(self, role: Role | None, opinion: Opinion | None = None, strangers: bool = False) -> FactStore:
+    def store(self, role: Role | None, alone: Decision | None = None, strangers: bool = False) -> FactStore:
         data, role = self._data, role or Role.TEST
         known = labels_before(data, role) & (not strangers)
         return fact_store(data, self._lessons.recipe, role, known, self._lessons.encoding.ramps)

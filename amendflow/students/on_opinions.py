@@ -1,5 +1,7 @@
 """A student whose context is the mean of its neighbours' rows, which its method makes of the teacher's outputs."""
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -9,12 +11,13 @@ from amendflow.arrays import Csr, Floats, Nodes
 from amendflow.graph.graph import Role
 from amendflow.model.opinions import NodeTable, OpinionStore
 from amendflow.model.store import label_time
-from amendflow.nn.batching import sample
+from amendflow.nn.batching import in_order, sample
 from amendflow.nn.fit import Schedule, decay_for, epochs_for, rate_for
 from amendflow.nn.tensors import Rows, resident, spmm
 from amendflow.students.base import Method
-from amendflow.students.inputs import Opinion, StudentInputs
+from amendflow.students.inputs import StudentInputs
 from amendflow.students.student import Student
+from amendflow.targets.decision import Decision
 from amendflow.teachers.first_layers import column_layer
 
 DROPOUT, WEIGHT_DECAY, EPOCHS = 0.3, 2.0, 17
@@ -73,7 +76,7 @@ class OnOpinions(StudentInputs):
         table = self._table(max(data.arrival(role) - 1, 0))
         return _from_neighbors(self._counted(-1, nodes), table) if data.inductive else self._of_known(table, nodes)
 
-    def store(self, role: Role | None, opinion: Opinion | None = None, strangers: bool = False) -> OpinionStore:
+    def store(self, role: Role | None, alone: Decision | None = None, strangers: bool = False) -> OpinionStore:
         data, method, graph = self._data, self._method, self._data.graph
         arrived = len(data.views) - 1 if role is None else data.arrival(role)
         taught = arrived if role is None else max(arrived - 1, 0)
@@ -89,15 +92,23 @@ class OnOpinions(StudentInputs):
             belief_gain=method.belief_gain,
             own_rows=method.own_rows,
         )
-        if opinion is None or not (strangers or data.inductive):
+        if alone is None or not (strangers or data.inductive):
             return store
         new = np.flatnonzero(data.views[arrived].known & (strangers | ~data.views[taught].known))
         rows, weights = table.rows.copy(), table.weights.copy()
-        rows[new], weights[new] = store.newcomers(data.x[new], opinion)
+        rows[new], weights[new] = store.newcomers(
+            self._logits_alone[new], lambda logits: data.target.mean(logits / np.float32(alone.temperature))
+        )
         if graph.bare is not None:
             weights[new[graph.bare[new]]] = 0
         store.arrays |= {"rows": rows, "weights": weights}
         return store
+
+    @cached_property
+    @torch.no_grad()
+    def _logits_alone(self) -> Floats:
+        """Of every node without its edges, from torch, whose sparse products are several times faster than SciPy's."""
+        return torch.cat([self.student(self.columns.pick(nodes), None) for nodes in in_order(self.nodes)]).cpu().numpy()
 
     def _typical(self, table: NodeTable) -> Floats:
         """The rows that, weighted by a training node's label vector, come closest to its own."""

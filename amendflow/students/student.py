@@ -6,6 +6,7 @@ from amendflow.arrays import Csr
 from amendflow.config import Config
 from amendflow.model.network import Network
 from amendflow.nn.layers import Dropout, FeatureLinear, RampLinear
+from amendflow.nn.tensors import Picked
 
 
 class Student(nn.Module):
@@ -36,7 +37,7 @@ class Student(nn.Module):
         logits: Tensor = self.head(self.dropout(z))
         return logits
 
-    def forward(self, x: Tensor | Csr, context: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor | Csr | Picked, context: Tensor | None) -> Tensor:
         return self.classify(self.embed(self.features(x), context))
 
     def network(self) -> Network:

@@ -43,7 +43,7 @@ def embed(inputs: StudentInputs, nodes: Nodes, context: Array) -> Tensor:
     student, columns, parts = inputs.student, inputs.columns, []
     for places in in_order(np.arange(len(nodes))):
         parts.append(
-            student.embed(student.features(columns[nodes[places]]), to_device(context[places], columns.device))
+            student.embed(student.features(columns.pick(nodes[places])), to_device(context[places], columns.device))
         )
     return torch.cat(parts)
 
@@ -65,7 +65,7 @@ def train_student(
 
         def losses(rows: Nodes) -> Losses:
             context = None if inputs.context is None else take(inputs.context, rows).to(device, non_blocking=True)
-            x = inputs.columns[inputs.nodes[rows]]
+            x = inputs.columns.pick(inputs.nodes[rows])
             return objective(Batch(rows, x, take(y, rows), context, edges(rows) if edges else None))
 
         def validate() -> dict[str, float]:

@@ -42,7 +42,7 @@ class FactNetwork(nn.Module):
 
     def forward(self, inputs: Tensor, nodes: Nodes) -> Tensor:
         """`[members, rows, outputs]`"""
-        h: Tensor = self.columns(self._rows[nodes]) + self.facts(inputs.to(self._rows.device, non_blocking=True))
+        h: Tensor = self.columns(self._rows.pick(nodes)) + self.facts(inputs.to(self._rows.device, non_blocking=True))
         h = h.unflatten(1, (MEMBERS, -1)).transpose(0, 1)
         for weight, bias in zip(self.weights, self.biases, strict=True):
             h = torch.baddbmm(bias, self.dropout(h.relu()), weight)
