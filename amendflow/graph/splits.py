@@ -62,13 +62,25 @@ def _split(graph: Graph, settings: DataSettings) -> Array:
             if graph.times is None:
                 raise InputError(f"A split in time needs a time column: name it with {option('time_column')}.")
             # Nodes that have always been there come before every cut, and so are never held out.
-            dated = graph.times[labelled & np.isfinite(graph.times)]
-            moments = np.quantile(dated, np.round(cuts, 12), method="inverted_cdf") if len(dated) else [np.inf]
+            moments = _cuts_in_time(graph.times[labelled & np.isfinite(graph.times)], cuts)
             return (np.digitize(graph.times, moments, right=True) + Role.TRAIN).astype(np.uint8)
     own = with_split_file(graph, settings.split).roles
     if own is None:
         raise InputError(f"{graph.name} comes with no split of its own. Use random or an .npz file.")
     return own.copy()
+
+
+def _cuts_in_time(times: Array, shares: list[float]) -> Array:
+    """The last moments of training and of validation. Nodes of one moment stay together, and no part is left empty."""
+    moments = np.unique(times)
+    if len(moments) < 3:
+        raise InputError(
+            f"A split in time needs labelled nodes of three different times, and there are {len(moments)}. Give a "
+            f"finer {option('time_column')}, or leave it out."
+        )
+    first, second = np.searchsorted(moments, np.quantile(times, np.round(shares, 12), method="inverted_cdf"))
+    first = min(first, len(moments) - 3)
+    return moments[[first, np.clip(second, first + 1, len(moments) - 2)]]
 
 
 def with_split_file(graph: Graph, split: str) -> Graph:

@@ -45,3 +45,19 @@ def test_bad_split_files(graph, tmp_path, test, message):
     np.savez(tmp_path / "split.npz", train=np.arange(100), valid=[200], test=test)
     with pytest.raises(InputError, match=message):
         assign_roles(graph, Config(split=str(tmp_path / "split.npz")))
+
+
+@pytest.mark.parametrize(
+    ("counts", "parts"),
+    [
+        ([200] * 4, [400, 200, 200]),
+        ([700, 50, 50], [700, 50, 50]),
+        ([50, 50, 700], [50, 50, 700]),
+        ([80] * 10, [480, 160, 160]),
+    ],
+)
+def test_a_split_in_few_periods_leaves_no_part_empty(graph, counts, parts):
+    times = np.repeat(np.arange(len(counts), dtype=float), counts)
+    assert np.bincount(assign_roles(replace(graph, times=times), Config(split="time")))[1:].tolist() == parts
+    with pytest.raises(InputError, match="three different times, and there are 2"):
+        assign_roles(replace(graph, times=times.clip(0, 1)), Config(split="time"))
