@@ -101,19 +101,23 @@ class RampLinear(nn.Module):
     source: Tensor
     rise: Tensor
     gain: Tensor
+    fixed: Tensor
     mean: Tensor
 
-    def __init__(self, source: Array, rise: Floats, gain: Floats, mean: Floats, out_channels: int) -> None:
+    def __init__(self, source: Array, rise: Floats, gain: Floats, fixed: Floats, mean: Floats) -> None:
+        """The learnt weights are scaled by `gain` and added to `fixed`, both `[ramps, outputs]`."""
         super().__init__()
-        for name, values in {"source": source, "rise": rise[:, None], "gain": gain[:, None], "mean": mean}.items():
+        constants = {"source": source, "rise": rise[:, None], "gain": gain, "fixed": fixed, "mean": mean}
+        for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values))
         bound = len(source) ** -0.5
-        self.weight = nn.Parameter(torch.empty(len(source), out_channels).uniform_(-bound, bound))
-        self.trend = nn.Parameter(torch.empty(int(source.max()) + 1, out_channels).uniform_(-bound, bound))
+        self.weight = nn.Parameter(torch.empty(gain.shape).uniform_(-bound, bound))
+        self.trend = nn.Parameter(torch.empty(int(source.max()) + 1, gain.shape[1]).uniform_(-bound, bound))
 
     def matrix(self) -> Tensor:
         """The layer is (ramps − mean)·matrix."""
-        return torch.addcmul(self.weight, self.rise, self.trend.index_select(0, self.source)) * self.gain
+        learnt = torch.addcmul(self.weight, self.rise, self.trend.index_select(0, self.source))
+        return torch.addcmul(self.fixed, learnt, self.gain)
 
     def forward(self, steps: Tensor) -> Tensor:
         matrix = self.matrix()

@@ -19,7 +19,7 @@ from amendflow.preparation.prepared import Prepared
 NO_LABELS = 0.1
 NO_EDGE_COLUMNS = 0.06
 NO_EDGES = 0.04
-ALONE = 0.12
+ALONE = 0.17
 """The share of a network's rows that lose their edges, drawn anew at each step."""
 STALENESS = 0.35
 """In time, a row lacks the labels of up to this share of the training period, as a model's rows do while it ages."""
@@ -116,9 +116,11 @@ class FactEncoding:
     """How far each ramp climbs in normal scores, so that together a fact's ramps make it normally distributed."""
     gain: Floats
     """How loud each ramp is: facts that the trees used more are louder."""
+    own: Array
+    """Marks the ramps of the node's own columns."""
 
     @classmethod
-    def fit(cls, facts: Floats, gain: Floats) -> Self:
+    def fit(cls, facts: Floats, gain: Floats, own: Array) -> Self:
         """For rows of facts, of which the first is the number of edges."""
         table: list[tuple[float, ...]] = []
         for place, values in enumerate(facts[:: len(facts) // 50_000 + 1].T):
@@ -133,7 +135,7 @@ class FactEncoding:
         source, slope, shift, rise = np.array(table, np.float32).T.copy()
         ramps = Ramps(source.astype(np.int64), slope, shift, np.zeros_like(slope))
         ramps.usual[:] = ramps(facts[:: len(facts) // 5_000 + 1]).mean(axis=0)
-        return cls(ramps, rise, gain[source.astype(int)].astype(np.float32))
+        return cls(ramps, rise, gain[ramps.source].astype(np.float32), own[ramps.source])
 
     def inputs(self, facts: Floats) -> Array:
         """The ramps in 255 steps, which is as good for training and a quarter of the size."""

@@ -154,7 +154,7 @@ class Blend:
             # What is missing stays so, and a node without edges gets none.
             swapped = (rng.random(made.shape, np.float32) < SWAPPED) & (made == made) & (given == given)
             made = np.where(swapped & (examples.own | (made[:, :1] * given[:, :1] > 0)), given, made)
-            alone = rng.random(count) < 1.5 * examples.alone_share
+            alone = rng.random(count) < examples.alone_share
             made[alone] = examples.without_edges(made[alone])
             means = self._means(made, nodes[base], 0, None)
             told = self._mixed(means, shares)

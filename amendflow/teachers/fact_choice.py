@@ -41,7 +41,7 @@ def choose_facts(
     else:
         examples = replace(examples, recipe=recipe, facts=examples.facts.take(kept, 1))
     loudness = np.maximum(np.sqrt(gain[kept]), np.where(examples.own, QUIETEST_OWN, QUIETEST))
-    return recipe, examples, FactEncoding.fit(examples.facts, loudness)
+    return recipe, examples, FactEncoding.fit(examples.facts, loudness, examples.own)
 
 
 def at_most(nodes: Nodes, count: int, rng: np.random.Generator) -> Nodes:

@@ -1,5 +1,7 @@
 """The neural teacher on neighbour facts: a graph network whose aggregations are computed beforehand."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -20,6 +22,8 @@ from amendflow.teachers.first_layers import column_layer, columns_beside_facts, 
 MEMBERS = 3
 """That many networks lie side by side in one, each with a loss of its own, so that their mean is an ensemble's."""
 EPOCHS, LAYERS = 16, 2
+MIN_STEPS = 170
+"""A few hundred rows get up to twice the epochs to reach this."""
 DECAY = 2.0
 """Times `teacher_weight_decay`: ramps are easier to learn by heart than hop tokens are."""
 
@@ -65,7 +69,7 @@ class FactNetwork(nn.Module):
         target, loss, rows = data.target, losses_for(data.target).labels, np.arange(len(inputs))
         y, steps = to_device(data.train_y[examples.nodes], device), resident(torch.from_numpy(inputs), device)
         valid_inputs = None if valid is None else self._encoding.inputs(valid)
-        own = to_device(examples.own[self._encoding.ramps.source], steps.device)
+        own = to_device(self._encoding.own, steps.device)
         nothing = to_device(self._encoding.inputs(examples.without_edges(examples.facts[:1])), steps.device) * ~own
         share = examples.alone_share
 
@@ -80,14 +84,16 @@ class FactNetwork(nn.Module):
                 return {}
             return data.validation_scores(target.logits(self._mean(valid_inputs, data.validation)), settings.metric)
 
-        epochs = settings.teacher_epochs or epochs_for(len(rows), EPOCHS * settings.teacher_effort**0.5, 0.3)
+        size = settings.batch_size or batch_size_for(len(rows))
+        usual = epochs_for(len(rows), EPOCHS * settings.teacher_effort**0.5, 0.3)
+        epochs = settings.teacher_epochs or max(usual, min(MIN_STEPS // math.ceil(len(rows) / size), 2 * usual))
         return fit(
             self,
             stage="teacher",
             schedule=Schedule(
                 epochs, settings.teacher_lr, decay_for(len(rows), DECAY * settings.teacher_weight_decay, 0.5)
             ),
-            batches=lambda: shuffled(rows, settings.batch_size or batch_size_for(len(rows)), rng),
+            batches=lambda: shuffled(rows, size, rng),
             losses=losses,
             validate=validate,
             objective=lambda scores: -scores["log_loss"],

@@ -12,6 +12,7 @@ from amendflow.preparation.examples import FactEncoding
 from amendflow.preparation.prepared import Prepared
 
 _AXES = 64
+_SPARE_EVERY, _GATE = 8, 24.0
 FEW_INPUTS = 64
 """Up to this many, the columns that matter fit among the facts."""
 
@@ -37,6 +38,15 @@ def columns_beside_facts(data: Prepared, device: torch.device) -> Rows:
 
 
 def ramp_layer(encoding: FactEncoding, inputs: Array, width: int) -> RampLinear:
-    """Centred on `inputs`, which come from `encoding`."""
+    """Centred on `inputs`, which come from `encoding`.
+
+    Beside telling neighbours, a node's own columns are quiet and hardly learnt. So some units are spared for nodes
+    without edges: they hear those columns alone, at full volume, and any edge switches them off.
+    """
     mean = inputs[:: len(inputs) // 20_000 + 1].mean(axis=0, dtype=np.float32) / np.float32(255)
-    return RampLinear(encoding.ramps.source, encoding.rise, encoding.gain, mean, width)
+    spare = np.arange(width) % _SPARE_EVERY == 0
+    gain = np.where(spare, encoding.own[:, None], encoding.gain[:, None]).astype(np.float32)
+    fixed = np.zeros_like(gain)
+    # The last ramp says whether the node has an edge.
+    fixed[-1, spare], mean[-1] = -_GATE, 0
+    return RampLinear(encoding.ramps.source, encoding.rise, gain, fixed, mean)

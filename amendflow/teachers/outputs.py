@@ -110,12 +110,14 @@ class TeacherOutputs:
 
 def encoding_arrays(encoding: FactEncoding) -> dict[str, Array]:
     """By name."""
-    return vars(encoding.ramps) | {"rise": encoding.rise, "gain": encoding.gain}
+    return vars(encoding.ramps) | {"rise": encoding.rise, "gain": encoding.gain, "own": encoding.own}
 
 
 def restore_encoding(arrays: dict[str, Array]) -> FactEncoding:
     """The inverse of `encoding_arrays`."""
-    return FactEncoding(Ramps(*(arrays[part.name] for part in fields(Ramps))), arrays["rise"], arrays["gain"])
+    return FactEncoding(
+        Ramps(*(arrays[part.name] for part in fields(Ramps))), arrays["rise"], arrays["gain"], arrays["own"]
+    )
 
 
 def as_float16(values: Floats) -> Floats:

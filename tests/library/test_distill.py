@@ -250,3 +250,11 @@ def test_distill_needs_no_orchestration_and_writes_no_file(tmp_path):
     code += "print({'mlflow', 'prefect', 'optuna'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == "set()"
     assert not list(tmp_path.iterdir())
+
+
+def test_a_student_on_facts_does_about_as_well_as_a_plain_mlp_without_edges(customers):
+    card = customers.predictor.bundle.card
+    alone, plain = (
+        (card.test[model]["accuracy"] + card.validation[model]["accuracy"]) / 2 for model in ("student_no_edges", "mlp")
+    )
+    assert customers.config.neighbors == "facts" and alone > plain - 0.06

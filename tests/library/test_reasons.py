@@ -92,7 +92,7 @@ def with_every_fact(predictor, nodes, depth=1):
     )
     store.arrays["roles"] = old.arrays["roles"]
     values = store.neighborhoods(Batch(np.arange(len(nodes)), x)).values
-    store.ramps = FactEncoding.fit(values, np.ones(values.shape[1])).ramps
+    store.ramps = FactEncoding.fit(values, np.ones(values.shape[1]), np.zeros(values.shape[1], bool)).ramps
 
     def weights(*shape):
         return (rng.normal(size=shape) / np.sqrt(shape[0])).astype(np.float32)
