@@ -179,19 +179,21 @@ class _OneNode(OneNode):
     def __init__(self, store: OpinionStore, layer: Floats) -> None:
         self._store, self._layer, self._arrays = store, layer, store.arrays
         self._context = np.ones(len(layer), np.float32)
-        self._mean = self._context[:-2]
+        # NumPy divides by an array in half the time that it takes with a float.
+        self._mean, self._divisor = self._context[:-2], np.ones((), np.float32)
         self.has_context = bool(len(self._mean))
 
     def from_neighbors(self, row: tuple[Array, Floats], own: int, places: set[int], time: float) -> Context | None:
         store, arrays = self._store, self._arrays
         if store.clock or (own >= 0 and (store.own_rows or ("context" in arrays and not places))):
             return None
-        near = np.array(list(places.union(store.links.others(own)) if own >= 0 else places), np.intp)
+        near = np.fromiter(places.union(store.links.others(own)) if own >= 0 else places, np.intp)
         weights = arrays["weights"].take(near)
         listed = weights.tolist()
         if not (total := sum(listed)):
             return self._layer[-1], 0
-        weights /= total + store.shrinkage
+        self._divisor[()] = total + store.shrinkage
+        weights /= self._divisor
         weights.dot(arrays["rows"].take(near, 0), self._mean)
         self._context[-2] = math.log1p(total * store.count_scale)
         return self._context.dot(self._layer), len(listed) - listed.count(0.0)

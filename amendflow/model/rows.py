@@ -35,6 +35,8 @@ class RowReader:
         self._bag = self._columns is None and scaler.all_bag
         self._bag_scale = None if (scaler.scale == 1).all() else scaler.scale
         self._all_slots = np.arange(encoder.width)
+        # Past this, picking rows of the first layer takes longer than multiplying by all of it.
+        self._most_to_pick = encoder.width // 4
         self.read = self._vector if self._columns is None else _TableRow(encoder).read
 
     def example(self) -> Any:
@@ -58,7 +60,10 @@ class RowReader:
         if x.shape != self._shape:
             raise InputError(f"features must be a vector of {self._shape[0]} numbers, as in training.")
         slots = (x != _ZERO).nonzero()[0] if self._bag else self._all_slots
-        values = x.take(slots)
+        if len(slots) > self._most_to_pick:
+            slots, values = self._all_slots, x.copy()
+        else:
+            values = x.take(slots)
         if self._bag and self._bag_scale is not None:
             values *= self._bag_scale.take(slots)
         squares = float(values.dot(values))

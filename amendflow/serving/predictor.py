@@ -112,7 +112,8 @@ class Predictor:
         h, known = found
         network = bundle.network
         if network.reads_features:
-            h = h + row[1].dot(network.features.take(row[0], 0))
+            slots, weights = row[0], network.features
+            h = h + row[1].dot(weights if len(slots) == len(weights) else weights.take(slots, 0))
         decision = bundle.with_edges if known and self._single.one.has_context else bundle.without_edges
         answer = bundle.target.prediction(forward(h, network.layers).tolist(), decision)
         answer.known_neighbors, answer.unknown_neighbors = known, unknown

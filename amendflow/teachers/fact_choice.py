@@ -14,8 +14,8 @@ from amendflow.teachers.trees import gains
 
 FACTS, FACTS_PER_LABEL, MAX_FACTS = 60, 6, 144
 """How many facts are kept by default. Each further label or class needs a few of its own."""
-OWN_SHARE = 0.3
-"""Up to this share of them are the node's own columns whatever their gain, since a node may have no edges."""
+OWN_SHARE = 0.35
+"""Up to this share of them are the node's own columns that would tell most if it had no edges."""
 QUIETEST, QUIETEST_OWN = 0.05, 0.2
 """A fact's inputs are scaled by the root of its gain, and by no less than this."""
 NODES_TO_RANK, NODES_TO_FIT = 12_000, 200_000
@@ -33,7 +33,11 @@ def choose_facts(
     usual = min(FACTS + FACTS_PER_LABEL * (len(data.target.told) - 1), MAX_FACTS)
     count = settings.facts or round(usual * settings.teacher_effort**0.3)
     ranked = np.argsort(-gain, kind="stable")
-    first = ranked[examples.own[ranked]][: int(OWN_SHARE * count)]
+    first = np.flatnonzero(examples.own)
+    if len(first) > OWN_SHARE * count:
+        plain = slice(examples.plain)
+        alone = gains(data.target, examples.facts[plain].take(first, 1), data.graph.y[examples.nodes[plain]], rng)
+        first = first[np.argsort(-alone, kind="stable")[: int(OWN_SHARE * count)]]
     kept = list(dict.fromkeys([0, *first.tolist(), *ranked[gain[ranked] > 0].tolist()]))[: count + 1]
     recipe = every.keep(kept)
     if len(data.train) > NODES_TO_RANK:

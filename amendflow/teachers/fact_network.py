@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from amendflow.arrays import Array, Floats, Nodes
 from amendflow.config import TeacherSettings
 from amendflow.nn.batching import in_order, shuffled
-from amendflow.nn.fit import MIN_LEAD, Curve, Losses, Schedule, batch_size_for, decay_for, epochs_for, fit
+from amendflow.nn.fit import Curve, Losses, Schedule, batch_size_for, decay_for, epochs_for, fit
 from amendflow.nn.layers import Dropout
 from amendflow.nn.losses.tasks import losses_for
 from amendflow.nn.machine import pick_device
@@ -24,6 +24,8 @@ MEMBERS = 3
 EPOCHS, LAYERS = 16, 2
 MIN_STEPS = 170
 """A few hundred rows get up to twice the epochs to reach this."""
+MIN_LEAD = 0.06
+"""Of an earlier epoch, in log loss. It has hardly learnt nodes without edges, which validation does not show."""
 DECAY = 2.0
 """Times `teacher_weight_decay`: ramps are easier to learn by heart than hop tokens are."""
 
