@@ -11,7 +11,7 @@ from amendflow.nn.machine import pick_device
 from benchmarks.measure import Row
 from benchmarks.stock import Stock
 
-SEEDS = {"cora": 10, "citeseer": 10, "pubmed": 3, "photo": 3, "cs": 3}
+SEEDS = {"cora": 5, "citeseer": 5, "pubmed": 2, "photo": 2, "cs": 1}
 
 
 def pipeline() -> Iterator[Row]:

@@ -31,12 +31,15 @@ class _Totals:
         self._bounds = np.concatenate([[0], counts.cumsum()])
         # Each node has a row for its start, then one after each of its gains.
         self._running = np.empty((count + len(owner), start.shape[1]), np.float32)
-        firsts, places = self._bounds[:-1] + np.arange(count), np.arange(1, len(owner) + 1) + events.owner
+        firsts, gained, sources = self._bounds[:-1] + np.arange(count), np.ones(len(self._running), bool), events.other
+        gained[firsts] = False
+        del events
         sums = np.zeros(len(self._running))
         for column in range(start.shape[1]):
-            sums[firsts], sums[places] = 0, np.ascontiguousarray(rows[:, column])[events.other]
+            sums[firsts], sums[gained] = 0, np.ascontiguousarray(rows[:, column])[sources]
             np.cumsum(sums, out=sums)
-            self._running[:, column] = sums + np.repeat(start[:, column] - sums[firsts], counts + 1)
+            sums += np.repeat(start[:, column] - sums[firsts], counts + 1)
+            self._running[:, column] = sums
 
     def at(self, nodes: Nodes, limits: Floats) -> Floats:
         if self._times is not None:
@@ -96,6 +99,7 @@ class FactsOfMany:
         if store.clock:
             self._near_told = label_time(store.clock, self._near_times)
             self._own_told = label_time(store.clock, self._node_times(nodes))
+        given = owned(HalfEdges(given.owner, given.other, time=given.time), near)
         self._totals = self._near_totals(near, given)
         del given
 
@@ -134,7 +138,7 @@ class FactsOfMany:
             theirs = store.links.around(self._filled.nodes)
             theirs = replace(theirs, owner=theirs.other, other=self._filled.nodes[theirs.owner]).sorted(self._size)
             stored = joined([stored[~np.isin(stored.other, self._filled.nodes)], owned(theirs, near)])
-        events = joined([HalfEdges(part.owner, part.other, time=part.time) for part in (stored, owned(given, near))])
+        events = joined([HalfEdges(part.owner, part.other, time=part.time) for part in (stored, given)])
         far, sources = distinct(events.other, self._size)
         rows = self._rows(far)[:, row_slots + label_slots]
         if len(stored):

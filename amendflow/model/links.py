@@ -29,7 +29,10 @@ class HalfEdges:
         return len(self.other)
 
     def __getitem__(self, rows: Array | slice) -> "HalfEdges":
-        return HalfEdges(**{name: values[rows] for name, values in self.parts().items()})
+        if isinstance(rows, slice):
+            return HalfEdges(**{name: values[rows] for name, values in self.parts().items()})
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
+        return HalfEdges(**{name: values.take(places, 0) for name, values in self.parts().items()})
 
     def parts(self) -> dict[str, Array]:
         """The arrays that are there, by name."""
@@ -46,9 +49,16 @@ class HalfEdges:
             owner, other = np.minimum(owner, other), np.maximum(owner, other)
         relation = (edges.type << layout.directed).astype(np.int16) if layout.type_column or layout.directed else None
         halves = cls(owner, other, relation, edges.weights if layout.weights else None, time)
-        firsts = np.unique(halves.keys(), return_index=True)[1]
-        firsts.sort()
-        return halves[firsts[owner[firsts] != other[firsts]]]
+        kept = owner != other
+        # Only edges whose ends repeat can be repeats, and a plain sort finds those in a tenth of the time.
+        pairs = halves.pairs()
+        ordered = np.sort(pairs)
+        if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
+            suspects = np.flatnonzero(twice.take(np.searchsorted(twice, pairs), mode="clip") == pairs)
+            firsts = np.zeros(len(suspects), bool)
+            firsts[np.unique(halves[suspects].keys(), return_index=True)[1]] = True
+            kept[suspects] &= firsts
+        return halves[kept]
 
     def turned(self, directed: bool) -> "HalfEdges":
         """The other halves."""
@@ -71,7 +81,8 @@ class HalfEdges:
 
     def sorted(self, owners: int, by_time: bool = False) -> "HalfEdges":
         """Grouped by owner, of whom there are at most `owners`, and within that in order of time if asked."""
-        order = np.argsort(self.time) if by_time and self.time is not None else np.arange(len(self))
+        by = self.time if by_time else None
+        order = np.arange(len(self), dtype=np.int32) if by is None else np.argsort(by).astype(np.int32)
         if owners > 8 * len(self):
             return self[order[np.argsort(self.owner[order], kind="stable")]]
         # Building a sparse matrix is a counting sort.

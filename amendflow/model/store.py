@@ -246,8 +246,7 @@ class NodeStore(ABC):
             for node in batch.nodes[dated & (batch.nodes < self.size)].tolist():
                 self.links.postpone(node, times[node])
             self.latest = float(batch.times[dated].max(initial=self.latest))
-        self.size = size
-        halves = self.new_edges(batch)
+        halves, self.size = self.new_edges(batch), size
         self.links.extend(halves, self.layout.directed)
         if self.clock and halves.time is not None:
             self.latest = float(halves.time.max(initial=self.latest))

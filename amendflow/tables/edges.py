@@ -30,7 +30,7 @@ from amendflow.tables.sheet import Sheet, id_texts
 
 __all__ = ["EdgeRows", "EdgeTable", "edge_sheets", "ends", "parse_edges", "places", "read_edges", "scan_edges"]
 
-_CHUNK = 500_000
+_CHUNK = 2_000_000
 _FRAME = "The edge table"
 
 

@@ -24,6 +24,8 @@ def label_key(spelling: str) -> str:
 def label_places(labels: Sequence[Label], cells: Sequence[Any]) -> list[int]:
     """Each cell's index into `labels`, or -1 if it is empty. `1.0` is `1`, and letter case does not matter."""
     texts = list(map(as_text, cells))
+    if not any(texts):
+        return [-1] * len(texts)
     places = {_loose_key(as_text(label)): place for place, label in enumerate(labels)} | {"": -1}
     found = {as_text(label): place for place, label in enumerate(labels)}
     for text in set(texts) - found.keys():
