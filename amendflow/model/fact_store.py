@@ -14,6 +14,8 @@ from amendflow.model.facts_of_one import FactsOfOne
 from amendflow.model.links import Links
 from amendflow.model.store import Batch, Neighborhoods, NodeStore, OneNode
 
+_SLOTS_AT_ONCE = 16
+
 
 @dataclass(eq=False, kw_only=True)
 class FactStore(NodeStore):
@@ -33,7 +35,11 @@ class FactStore(NodeStore):
         """The store of nodes with these `rows`."""
         arrays = links.arrays(len(rows))
         adj = sp.csr_array((np.ones(len(arrays["other"])), arrays["other"], arrays["starts"]), (len(rows),) * 2)
-        totals = adj @ rows[:, [slot for part in recipe.total_slots for slot in part]].astype(float)
+        slots = [slot for part in recipe.total_slots for slot in part]
+        totals = np.empty((len(rows), len(slots)))
+        for start in range(0, len(slots), _SLOTS_AT_ONCE):
+            block = slice(start, start + _SLOTS_AT_ONCE)
+            totals[:, block] = adj @ rows.take(slots[block], 1).astype(float)
         store = cls(links, len(rows), {"rows": rows, "totals": totals}, recipe=recipe, **more)
         if times is not None:
             store.arrays["times"] = times.copy()

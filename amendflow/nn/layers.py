@@ -2,6 +2,7 @@
 
 import random
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -79,7 +80,13 @@ class AxisLinear(FeatureLinear):
         self.centre = self.mean @ self.axes
         self.axis_weight = nn.Parameter(torch.zeros(axes.shape[1], out_channels))
         self.axis_dropout = Dropout(0.35)
-        self._along = torch.cat([self._project(rows[nodes]) for nodes in in_order(np.arange(rows.size))])
+        self._rows = rows
+
+    @cached_property
+    def _along(self) -> Tensor:
+        """Every node on the axes. It is made on first use, when a loaded layer has its own axes."""
+        with torch.autocast(self._rows.device.type, enabled=False):
+            return torch.cat([self._project(self._rows[nodes]) for nodes in in_order(np.arange(self._rows.size))])
 
     def _project(self, x: Tensor | Csr) -> Tensor:
         return product(x, self.axes) - self.centre

@@ -16,7 +16,7 @@ MAX_RELATIONS = 24
 HAS_EDGES = Fact("edge", statistic="count")
 """The first candidate, which every model keeps."""
 _MAX_NUMBERS, _MAX_TOKENS, _AXES = 192, 48, 24
-_MIN_COLUMNS = 8
+_MIN_COLUMNS, _FAR_COLUMNS = 8, 32
 _SAMPLE = 20_000
 
 
@@ -49,7 +49,7 @@ def candidates(data: Prepared, hops: int) -> Recipe:
     for rank, column in enumerate(_by_promise(data, projection, nodes).tolist()):
         facts += [Fact("column", column)]
         if len(facts) < BUDGET or rank < _MIN_COLUMNS:
-            facts += [Fact("far_column", column)] * (hops > 1)
+            facts += [Fact("far_column", column)] * (hops > 1 and rank < _FAR_COLUMNS)
             facts += [Fact("column", column, "mean", group) for group in range(1, len(groups))]
             # The extremes of a yes-or-no column follow from its mean.
             if len(np.unique(shared[:1000, column])) > 2:

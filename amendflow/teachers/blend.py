@@ -18,7 +18,7 @@ from amendflow.preparation.examples import (
     served_facts,
 )
 from amendflow.preparation.prepared import Prepared
-from amendflow.teachers.fact_choice import NODES_TO_FIT, at_most, choose_facts
+from amendflow.teachers.fact_choice import at_most, choose_facts, nodes_to_fit
 from amendflow.teachers.fact_network import FactNetwork
 from amendflow.teachers.outputs import Choices, Lessons, TeacherOutputs
 from amendflow.teachers.saved import saved_blend, saved_network
@@ -144,7 +144,7 @@ class Blend:
         nodes, facts = examples.nodes, examples.facts
         # Nodes of other kinds, such as devices, are not predicted, and a teacher has learnt nothing about them.
         if not self._members and len(unlabelled := np.setdiff1d(data.views[0].nodes, data.train)):
-            more = draw_examples(data, self.recipe, at_most(unlabelled, NODES_TO_FIT, rng), rng)
+            more = draw_examples(data, self.recipe, at_most(unlabelled, nodes_to_fit(data), rng), rng)
             nodes, facts = np.append(nodes, more.nodes), np.vstack([facts, more.facts])
         logits, real = self._mixed(self._means(facts, nodes, 0, others), shares), len(nodes)
         if self._members:

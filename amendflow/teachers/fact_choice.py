@@ -19,6 +19,7 @@ OWN_SHARE = 0.35
 QUIETEST, QUIETEST_OWN = 0.05, 0.2
 """A fact's inputs are scaled by the root of its gain, and by no less than this."""
 NODES_TO_RANK, NODES_TO_FIT = 12_000, 200_000
+_CELLS_TO_FIT = 1_000_000
 
 
 def choose_facts(
@@ -41,11 +42,16 @@ def choose_facts(
     kept = list(dict.fromkeys([0, *first.tolist(), *ranked[gain[ranked] > 0].tolist()]))[: count + 1]
     recipe = every.keep(kept)
     if len(data.train) > NODES_TO_RANK:
-        examples = draw_examples(data, recipe, at_most(data.train, NODES_TO_FIT, rng), rng)
+        examples = draw_examples(data, recipe, at_most(data.train, nodes_to_fit(data), rng), rng)
     else:
         examples = replace(examples, recipe=recipe, facts=examples.facts.take(kept, 1))
     loudness = np.maximum(np.sqrt(gain[kept]), np.where(examples.own, QUIETEST_OWN, QUIETEST))
     return recipe, examples, FactEncoding.fit(examples.facts, loudness, examples.own)
+
+
+def nodes_to_fit(data: Prepared) -> int:
+    """The most nodes that a teacher on facts learns from. Each class or label needs trees of its own."""
+    return min(NODES_TO_FIT, max(_CELLS_TO_FIT // data.target.width, 2 * NODES_TO_RANK))
 
 
 def at_most(nodes: Nodes, count: int, rng: np.random.Generator) -> Nodes:
