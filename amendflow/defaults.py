@@ -10,6 +10,8 @@ from amendflow.targets.base import MAX_TOLD
 from amendflow.targets.classes import Classes
 from amendflow.teachers import FACT_TEACHERS
 
+MANY_CLASSES = 200
+"""Each class needs trees of its own, so with more a comparison with trees would outlast the training."""
 WIDE = 256
 """More numbers than this in a row are taken for a bag of words or an embedding."""
 
@@ -38,6 +40,8 @@ def settle(config: Config, graph: Graph) -> Config:
     usual = "blend" if neighbors == "facts" and not config.codebook else "gt"
     tables = isinstance(graph.features, Table)
     left_open = {name: tables for name in ("refit", "compare_mlp", "compare_trees") if getattr(config, name) is None}
+    if config.compare_trees is None and graph.target.width > MANY_CLASSES:
+        left_open["compare_trees"] = False
     return config.replace(
         neighbors=neighbors,
         teacher=usual if config.teacher == "auto" else config.teacher,

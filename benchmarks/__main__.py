@@ -19,7 +19,6 @@ PARTS = {
         commands.overhead,
         commands.workers,
         scale.physics,
-        scale.growth,
         growing.in_time,
         scale.products,
     )

@@ -1,4 +1,4 @@
-"""Large graphs: peak memory, and how cost grows."""
+"""Large graphs: time and peak memory."""
 
 import json
 import sys
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet
 import scipy.sparse as sp
 
@@ -22,34 +21,14 @@ def physics() -> Iterator[Row]:
     yield Row("`amend run --dataset physics`", f"{usage.gigabytes:.2f} GB, {usage.seconds:.0f} s")
 
 
-def write_tables(graph: Graph, folder: Path, suffix: str) -> list[object]:
-    """Write the graph as a user's two files, and return the options that name them."""
+def write_tables(graph: Graph, folder: Path) -> None:
+    """Write the graph as a user's two files."""
     source, target = sp.triu(graph.adj).coords
     columns = {f"x{i}": column for i, column in enumerate(np.asarray(graph.features).T)}
     tables = {"nodes": {"id": np.arange(graph.size), **columns, "label": graph.y}}
     tables["edges"] = {"source": source, "target": target}
-    write = pyarrow.csv.write_csv if suffix == "csv" else pyarrow.parquet.write_table
     for name, table in tables.items():
-        write(pa.table(table), folder / f"{name}.{suffix}")
-    return ["--nodes", f"nodes.{suffix}", "--edges", f"edges.{suffix}"]
-
-
-def growth() -> Iterator[Row]:
-    """Stage times, reading the files included, so that start-up does not flatter the ratio."""
-    for suffix in ("parquet", "csv"):
-        found = []
-        for nodes in (50_000, 500_000):
-            with scratch() as folder:
-                files = write_tables(demo_graph(nodes, degree=20), folder, suffix)
-                usage = use(AMEND, "run", *files, "--json", folder=folder)
-            found.append((sum(json.loads(usage.output)["runs"][0]["seconds"].values()), usage.gigabytes))
-        (small, little), (large, much) = found
-        yield Row(
-            f"500,000 nodes and 5 M edges from {suffix}",
-            f"{large:.1f} s, {much:.2f} GB",
-            f"{small:.1f} s, {little:.2f} GB (a tenth of each)",
-            f"{large / small:.1f}x time, {much / little:.1f}x memory",
-        )
+        pyarrow.parquet.write_table(pa.table(table), folder / f"{name}.parquet")
 
 
 def products() -> Iterator[Row]:
@@ -67,4 +46,4 @@ def products() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    write_tables(demo_graph(2_450_000, degree=50.6, features=100, classes=47), Path(sys.argv[1]), "parquet")
+    write_tables(demo_graph(2_450_000, degree=50.6, features=100, classes=47), Path(sys.argv[1]))

@@ -60,7 +60,9 @@ class Blend:
             valid = self._served[Role.VALID], data.graph.y[data.validation]
         train = examples.facts, data.graph.y[examples.nodes]
         # Every second member cuts at random, so that members err in different ways.
-        given = tree_settings(settings, len(examples.nodes), self._rng) | {"extra_trees": len(self._rounds) % 2 == 1}
+        given = tree_settings(settings, data.target, len(examples.nodes), self._rng) | {
+            "extra_trees": len(self._rounds) % 2 == 1
+        }
         trees = Trees.fit(data.target, train, valid, rounds, given)
         self._rounds.append(trees.rounds)
         self._add("trees", trees.mean, trees.weights())

@@ -23,6 +23,7 @@ from amendflow.teachers import FACT_TEACHERS, teacher_class
 from amendflow.teachers.codebook import Codebook
 from amendflow.teachers.ensemble import combine
 from amendflow.teachers.inputs import Features, Inputs
+from amendflow.teachers.memory import memory_needed
 from amendflow.teachers.multi_scope import Scopes
 from amendflow.teachers.outputs import Choices, TeacherOutputs, as_float16
 from amendflow.teachers.saved import note, saved_network
@@ -76,7 +77,7 @@ def train_teacher(
     data: Prepared, config: Config, observer: Observer = SILENT, earlier: Choices | None = None
 ) -> TeacherOutputs:
     """The teacher or the ensemble of a settled `config`. A refit passes the `earlier` teacher's choices."""
-    check_memory(_memory_needed(data, config))
+    check_memory(memory_needed(data, config))
     names = config.ensemble or (config.teacher,)
     with reproducible(config, 1, data.graph.size) as rng:
         found = [
@@ -101,17 +102,6 @@ def train_trees(data: Prepared, config: Config) -> tuple[Floats, ...]:
         rival = Blend(data, _settings(config), rng, None)
         rival.add_trees(config)
         return rival.held_out_logits("trees")
-
-
-def _memory_needed(data: Prepared, config: Config) -> float:
-    """About the peak of a whole run, in bytes: the graph and its views, then what is kept for each node."""
-    graph, views = data.graph, len(data.views)
-    classes, width = data.target.width, config.teacher_hidden
-    outputs = views * (4 * classes + 2 * width + 4 * config.positions) * (len(config.ensemble) + 1)
-    tokens = 4 * 4 * min(data.encoder.width, config.token_width)
-    contexts = 3 * 4 * (classes + width + config.positions)
-    weights = 4 * 5 * data.encoder.width * max(width, config.hidden)
-    return float(8 * data.x.size + 4 * views * graph.adj.nnz + graph.size * (outputs + max(tokens, contexts)) + weights)
 
 
 def _teach_one(

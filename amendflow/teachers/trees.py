@@ -12,7 +12,9 @@ from amendflow.arrays import Array, Floats, Nodes
 from amendflow.config import TeacherSettings
 from amendflow.targets.base import Target
 
-MAX_ROUNDS = 600
+MAX_ROUNDS, MAX_TREES = 600, 2400
+"""Each class or label takes a tree in every round, so many of them get few rounds."""
+_ENOUGH_ROUNDS, _MIN_ROUNDS = 150, 10
 _PATIENCE = 25
 _MANY_ROWS = 40_000
 _TREES_TO_RANK = 80
@@ -44,8 +46,8 @@ class Trees:
         for place, (objective, y) in enumerate(jobs):
             for dataset in held_out:
                 dataset.set_label(checks[place][1])
-            stop = [lightgbm.early_stopping(_PATIENCE, verbose=False)] if held_out else []
-            limit = rounds[place] if rounds else MAX_ROUNDS
+            stop = [lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)] if held_out else []
+            limit = rounds[place] if rounds else most_rounds(target)
             boosters.append(
                 lightgbm.train(shared | settings | objective, rows.set_label(y), limit, held_out, callbacks=[*stop])
             )
@@ -66,10 +68,15 @@ class Trees:
         return {f"booster{place}": np.frombuffer(text, np.uint8) for place, text in enumerate(texts)}
 
 
-def tree_settings(settings: TeacherSettings, rows: int, rng: np.random.Generator) -> dict[str, Any]:
-    """Under LightGBM's names. Many `rows` bear longer steps, and would take too many short ones."""
+def most_rounds(target: Target) -> int:
+    return min(max(MAX_TREES // target.width, _MIN_ROUNDS), MAX_ROUNDS)
+
+
+def tree_settings(settings: TeacherSettings, target: Target, rows: int, rng: np.random.Generator) -> dict[str, Any]:
+    """Under LightGBM's names. Steps are longer where `rows` are many, or rounds few."""
+    longer = max(max(rows / _MANY_ROWS, 1) ** 0.5, _ENOUGH_ROUNDS / most_rounds(target))
     return {
-        "learning_rate": min(settings.tree_rate * max(rows / _MANY_ROWS, 1) ** 0.5, 1),
+        "learning_rate": min(settings.tree_rate * longer, max(settings.tree_rate, 0.3)),
         "num_leaves": settings.tree_leaves,
         "min_data_in_leaf": settings.tree_min_rows,
         "feature_fraction": settings.tree_columns,
@@ -83,7 +90,7 @@ def tree_settings(settings: TeacherSettings, rows: int, rng: np.random.Generator
 
 def gains(target: Target, facts: Floats, y: Array, rng: np.random.Generator) -> Floats:
     """How much of the loss each fact takes away in a quick, coarse fit."""
-    settings = tree_settings(TeacherSettings(tree_rate=0.12, tree_leaves=15), len(facts), rng) | {
+    settings = tree_settings(TeacherSettings(tree_rate=0.12, tree_leaves=15), target, len(facts), rng) | {
         "max_bin": 31,
         "bagging_fraction": 0.6,
     }
