@@ -68,8 +68,10 @@ class Pipeline:
 
     def _timed(self, stage: Stage[T]) -> T:
         start = time.perf_counter()
-        result: T = self._perform(stage)
-        self.seconds[stage.name] = self.seconds.get(stage.name, 0) + time.perf_counter() - start
+        try:
+            result: T = self._perform(stage)
+        finally:
+            self.seconds[stage.name] = self.seconds.get(stage.name, 0) + time.perf_counter() - start
         return result
 
     @cached_property

@@ -10,7 +10,7 @@ from amendflow_flows.local_study import tune
 from benchmarks.accuracy import SEEDS as BUILT_IN
 from benchmarks.arrivals import Arrivals, table_graphs
 
-SEEDS = range(2)
+SEEDS = range(1)
 
 
 def on_tables(name: str, seed: int) -> tuple[float, float, bool]:

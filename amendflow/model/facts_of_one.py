@@ -1,7 +1,8 @@
 """The facts of one new node: the fast path beside `FactStore.neighborhoods`, which the tests hold it to."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from amendflow.model.facts import Ramps, Recipe
 from amendflow.model.store import Context, Link, NodeStore, OneNode
 
 _ZERO, _ONE = np.zeros((), np.float32), np.ones((), np.float32)
+_FEW_EDGES, _REMEMBERED = 64, 512
+"""The masks of that many edges are kept, for that many lists of codes."""
 _BANDS = 3
 """An edge's code is its relation times this, plus its first weight's band, or 2 if it has none."""
 
@@ -31,7 +34,8 @@ class FactsOfOne(OneNode):
         # Weights from here up reach the cut once they are rounded to float32.
         self._cut = (float(cut) + float(np.nextafter(cut, np.float32(-np.inf)))) / 2
         self._no_type = len(layout.types) << layout.directed
-        self._no_columns = np.array([self._no_type * _BANDS + 2], np.intp)
+        self._no_columns = [self._no_type * _BANDS + 2]
+        self._of_codes = lru_cache(_REMEMBERED)(self._masks)
         self._no_weights = (math.nan,) * len(layout.weights)
         self._by_edge = bool(recipe.signals[1])
         rows = np.eye(1, recipe.label_slot + 1 + len(recipe.told), dtype=np.float32)
@@ -81,7 +85,7 @@ class FactsOfOne(OneNode):
         if own >= 0:
             return None
         signals = self._store.arrays["signals"].take(list(places), 0)
-        return self._first_layer(row, signals, None), len(places)
+        return self._first_layer(row, signals, self._no_columns * len(places)), len(places)
 
     def from_links(self, row: tuple[Array, Floats], own: int, links: Collection[Link], time: float) -> Context | None:
         store = self._store
@@ -118,16 +122,21 @@ class FactsOfOne(OneNode):
             signals = np.concatenate((signals, np.array(values, np.float32).reshape(len(places), -1)), 1)
         return self._first_layer(row, signals, codes), len(set(places))
 
+    def _masks(self, codes: Sequence[int]) -> tuple[Floats, Floats]:
+        """For edges with these codes: which groups each is in, and its sign in each extreme."""
+        places = np.array(codes, np.intp)
+        return self._member.take(places, 1), self._signs.take(places, 0)
+
     @np.errstate(invalid="ignore")
-    def _first_layer(self, row: tuple[Array, Floats], signals: Floats, codes: list[int] | None) -> Floats:
-        """`signals` are changed. Without `codes`, each edge has nothing but its ends."""
+    def _first_layer(self, row: tuple[Array, Floats], signals: Floats, codes: list[int]) -> Floats:
+        """`signals` are changed."""
         row[1].dot(self._projection.take(row[0], 0), self._own)
-        places = self._no_columns.repeat(len(signals)) if codes is None else np.array(codes, np.intp)
+        member, signs = self._of_codes(tuple(codes)) if len(codes) <= _FEW_EDGES else self._masks(codes)
         if len(self._extremes):
             signed = signals.take(self._extreme_signals, 1)
-            signed *= self._signs.take(places, 0)
+            signed *= signs
             np.fmax.reduce(signed, out=self._extremes, initial=math.nan)
-        member, missing = self._member.take(places, 1), np.isnan(signals)
+        missing = np.isnan(signals)
         np.putmask(signals, missing, _ZERO)
         member.dot(signals, self._sums)
         member.dot((~missing).astype(np.float32), self._counts)

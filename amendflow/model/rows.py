@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
+from math import asinh
 from operator import itemgetter
 from typing import Any
 
@@ -19,6 +20,8 @@ from amendflow.tables.cells import LARGEST, as_vector
 from amendflow.tables.columns import Column, column_key
 
 _ZERO = np.zeros((), np.float32)
+_FEW_NUMBERS = 16
+"""Up to here, Python scales a row sooner than NumPy is called."""
 _REMEMBERED = 4096
 """How many combinations of categories keep their slots ready."""
 _LONGEST_REMEMBERED = 200
@@ -101,6 +104,7 @@ class _TableRow:
         self._no_gaps = (0.0,) * (width - len(self._numeric))
         self._pack = struct.Struct(f"{width}d").pack
         self._terms = scaler.shift.astype(float), scaler.scale.astype(float), scaler.gain.astype(float)
+        self._few_terms = np.transpose(self._terms).tolist() if width <= _FEW_NUMBERS else None
         self._has_bag = bool(scaler.in_bag.any())
         self._number_slots = list(range(width))
         self._has_text = any(column.kind == "text" for column in self._worded)
@@ -127,8 +131,12 @@ class _TableRow:
                 slots, weights = self._tokens(worded)
         except InputError as error:
             raise InputError(f"features.{error}") from None
+        usual = not self._has_bag and (plain or math.isfinite(sum(row)))
+        if usual and self._few_terms is not None:
+            scaled = [asinh((x - shift) * scale) * gain for x, (shift, scale, gain) in zip(row, self._few_terms)]  # noqa: B905
+            return slots, np.array(scaled + weights, np.float32)
         x: Floats = np.frombuffer(self._pack(*row))
-        if self._has_bag or not (plain or math.isfinite(sum(row))):
+        if not usual:
             x = self._encoder.scaler.transform_one(x)
         else:
             shift, scale, gain = self._terms
@@ -142,11 +150,11 @@ class _TableRow:
         ]
         return self._encoder.numbers.of_row(row)
 
-    def _tokens(self, cells: Sequence[Any]) -> tuple[Array, Floats]:
+    def _tokens(self, cells: Sequence[Any]) -> tuple[Array, list[float]]:
         slots, weights = self._encoder.tokens_of(list(map(Column.read, self._worded, cells)))
-        return np.array(self._number_slots + slots, np.intp), np.array(weights)
+        return np.array(self._number_slots + slots, np.intp), weights
 
-    def _short_tokens(self, *cells: Any) -> tuple[Array, Floats]:
+    def _short_tokens(self, *cells: Any) -> tuple[Array, list[float]]:
         if any(len(str(cell)) > _LONGEST_REMEMBERED for cell in cells):
             raise TypeError  # As the cache itself does for a cell that it cannot keep.
         slots, weights = self._tokens(cells)

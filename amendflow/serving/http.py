@@ -173,11 +173,15 @@ def _counting(answer: Endpoint, counts: RequestCounts) -> Endpoint:
 
 async def _body(request: Request) -> bytes | None:
     """`None` if it is too large. FastAPI's own limit would answer without saying what the limit is."""
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
+    if int(dict(request.scope["headers"]).get(b"content-length", 0)) > MAX_BODY:
         return None
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
+    body, more = bytearray(), True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
         if len(body) > MAX_BODY:
             return None
     return bytes(body)
