@@ -217,4 +217,9 @@ def check_links(client, run_id, mlflow, prefect):
 
 
 def call_prefect(server, path, body=None):
-    return httpx.post(f"{server}/api/{path}", json=body or {}, trust_env=False, timeout=60).raise_for_status().json()
+    def answered():
+        reply = httpx.post(f"{server}/api/{path}", json=body or {}, trust_env=False, timeout=60)
+        # Prefect answers 503 while its SQLite file is locked, and its own client then asks again too.
+        return reply.status_code != 503 and reply
+
+    return wait_for(answered, every=0.5).raise_for_status().json()
