@@ -50,7 +50,7 @@ class HalfEdges:
         relation = (edges.type << layout.directed).astype(np.int16) if layout.type_column or layout.directed else None
         halves = cls(owner, other, relation, edges.weights if layout.weights else None, time)
         kept = owner != other
-        # Only edges whose ends repeat can be repeats, and a plain sort finds those in a tenth of the time.
+        # Only edges whose ends repeat can be repeats, and a plain sort finds those without hashing every edge.
         pairs = halves.pairs()
         ordered = np.sort(pairs)
         if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from math import asinh
 from operator import itemgetter
 from typing import Any
 
@@ -133,7 +132,8 @@ class _TableRow:
             raise InputError(f"features.{error}") from None
         usual = not self._has_bag and (plain or math.isfinite(sum(row)))
         if usual and self._few_terms is not None:
-            scaled = [asinh((x - shift) * scale) * gain for x, (shift, scale, gain) in zip(row, self._few_terms)]  # noqa: B905
+            terms = zip(row, self._few_terms, strict=True)
+            scaled = [math.asinh((x - shift) * scale) * gain for x, (shift, scale, gain) in terms]
             return slots, np.array(scaled + weights, np.float32)
         x: Floats = np.frombuffer(self._pack(*row))
         if not usual:
